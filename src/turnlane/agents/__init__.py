@@ -1,0 +1,1 @@
+"""Ready-made agents, and adapters for agents built with a framework."""

@@ -1,0 +1,1 @@
+"""Ways in. A door translates; it holds no queue and no rule."""

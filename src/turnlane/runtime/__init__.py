@@ -1,0 +1,1 @@
+"""What runs: the committer, the scheduler, attempts and the outbox."""

@@ -1,0 +1,1 @@
+"""Where state is kept: one contract, with SQLite and PostgreSQL behind it."""
