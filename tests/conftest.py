@@ -1,0 +1,94 @@
+"""What every suite shares: tests that need a missing program, both stores, and the rig."""
+
+import functools
+import os
+import re
+import shutil
+import subprocess
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+
+import pytest
+
+from tests.support.agents import Puppet
+from tests.support.clock import Clock
+from tests.support.rig import Rig
+
+LEFT_OUT = pytest.StashKey[Counter[str]]()
+PROGRAMS = {"postgres": "PostgreSQL", "chromium": "Chromium", "node": "Node.js 22 or later"}
+
+
+@functools.cache
+def installed(marker: str) -> bool:
+    if marker == "postgres":
+        from tests.support import postgres
+
+        return postgres.available()
+    if marker == "chromium":
+        return any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
+    if not (node := shutil.which("node")):
+        return False
+    printed = subprocess.run([node, "--version"], capture_output=True, text=True).stdout
+    version = re.match(r"v(\d+)", printed)
+    return version is not None and int(version[1]) >= 22
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    left_out = config.stash[LEFT_OUT] = Counter()
+    kept, dropped = [], []
+    for item in items:
+        missing = [name for name in PROGRAMS if item.get_closest_marker(name)]
+        missing = [PROGRAMS[name] for name in missing if not installed(name)]
+        left_out.update(missing)
+        (dropped if missing else kept).append(item)
+    if left_out and os.environ.get("TURNLANE_TEST_ALL") == "1":
+        raise pytest.UsageError(f"TURNLANE_TEST_ALL=1, but missing: {', '.join(left_out)}.")
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = kept
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config):
+    for program, count in config.stash.get(LEFT_OUT, Counter()).items():
+        terminalreporter.write_line(f"Left out {count} tests that need {program}.", yellow=True)
+
+
+@pytest.fixture(scope="session")
+def cluster() -> Iterator:
+    """One PostgreSQL server for the whole run. A test that uses it is marked `postgres`."""
+    from tests.support.postgres import Cluster
+
+    server = Cluster()
+    server.start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
+def db(request: pytest.FixtureRequest, tmp_path: Path) -> str:
+    """An empty store of each kind. `parametrize("db", ["sqlite"], indirect=True)` picks one."""
+    if request.param == "sqlite":
+        return str(tmp_path / "turnlane.db")
+    return request.getfixturevalue("cluster").fresh_url()
+
+
+@pytest.fixture
+async def clock() -> AsyncIterator[Clock]:
+    """Puts this test's event loop on virtual time."""
+    with Clock() as virtual:
+        yield virtual
+
+
+@pytest.fixture
+async def rig(db: str, clock: Clock, tmp_path: Path) -> AsyncIterator[Rig]:
+    """Opens inboxes and programs on `db` in virtual time, and closes them after the test."""
+    opened = Rig(db, clock, tmp_path)
+    yield opened
+    await opened.close()
+
+
+@pytest.fixture
+def agent() -> Puppet:
+    """An agent whose attempts wait for the test to drive them."""
+    return Puppet()

@@ -1,0 +1,116 @@
+"""A wrapper for the real store that fails, or stalls, when a test says so."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+from tests.support.clock import Clock
+from turnlane.core.errors import StoreUnavailable
+
+
+class Gate:
+    """Stalls one commit: await `reached.wait()`, look around, then `opened.set()`."""
+
+    def __init__(self) -> None:
+        self.reached = asyncio.Event()
+        self.opened = asyncio.Event()
+
+
+class Faults:
+    """Pass `Seams(wrap_store=faults.wrap)`. With a clock, time stands still in transactions.
+
+    Set `full` and every commit fails; set `gone` and no transaction begins either. `commits` and
+    `failures` hold the loop's time at each. `watch` is called with "before" and "after" each.
+    """
+
+    def __init__(self, clock: Clock | None = None) -> None:
+        self.full = False
+        self.gone = False
+        self.commits: list[float] = []
+        self.failures: list[float] = []
+        self.watch: Callable[[str], None] = lambda moment: None
+        self.busy = clock.busy if clock else contextlib.nullcontext
+        self._parked = clock.parked if clock else contextlib.nullcontext
+        self._plan: list[str | Gate | None] = []
+
+    def wrap(self, store: Any) -> Any:
+        return _Store(store, self)
+
+    def fail_commit(self, times: int = 1, *, skip: int = 0) -> None:
+        """After `skip` commits that work, the next ones fail and store nothing."""
+        self._plan += [None] * skip + ["before"] * times
+
+    def lose_answer(self, *, skip: int = 0) -> None:
+        """After `skip` commits, the next one is stored but reported as failed."""
+        self._plan += [None] * skip + ["after"]
+
+    def stall_commit(self, *, skip: int = 0) -> Gate:
+        """After `skip` commits, the next one waits at the gate before it is stored."""
+        gate = Gate()
+        self._plan += [None] * skip + [gate]
+        return gate
+
+    def heal(self) -> None:
+        self.full = self.gone = False
+        self._plan.clear()
+
+    async def commit(self, transaction: Any, *arguments: Any, **keywords: Any) -> Any:
+        fault = self._plan.pop(0) if self._plan else None
+        if isinstance(fault, Gate):
+            fault.reached.set()
+            with self._parked():
+                await fault.opened.wait()
+        if self.full or self.gone or fault == "before":
+            raise self.failure()
+        self.watch("before")
+        result = await transaction.commit(*arguments, **keywords)
+        self.watch("after")
+        if fault == "after":
+            raise self.failure()
+        self.commits.append(asyncio.get_running_loop().time())
+        return result
+
+    def failure(self) -> StoreUnavailable:
+        self.failures.append(asyncio.get_running_loop().time())
+        return StoreUnavailable("The store failed because a test told it to.")
+
+
+class _Wrapper:
+    def __init__(self, inner: Any, faults: Faults) -> None:
+        self.__dict__.update(_inner=inner, _faults=faults)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._inner, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._inner, name, value)
+
+
+class _Transaction(_Wrapper):
+    async def commit(self, *arguments: Any, **keywords: Any) -> Any:
+        return await self._faults.commit(self._inner, *arguments, **keywords)
+
+
+class _Store(_Wrapper):
+    async def open(self, *arguments: Any, **keywords: Any) -> Any:
+        with self._faults.busy():
+            return await self._inner.open(*arguments, **keywords)
+
+    async def close(self) -> None:
+        with self._faults.busy():
+            await self._inner.close()
+
+    def read(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._transaction(lambda: self._inner.read(*arguments, **keywords))
+
+    def write(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._transaction(lambda: self._inner.write(*arguments, **keywords))
+
+    @contextlib.asynccontextmanager
+    async def _transaction(self, begin: Callable[[], Any]) -> AsyncIterator[_Transaction]:
+        if self._faults.gone:
+            raise self._faults.failure()
+        with self._faults.busy():
+            async with begin() as transaction:
+                yield _Transaction(transaction, self._faults)
