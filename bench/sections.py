@@ -1,0 +1,57 @@
+"""What the benchmark measures, section by section."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One call of `bench.<function>` in a fresh process. Its figures are named `<name>.<key>`.
+
+    `store` says what its `db` is: a new file, a new database, or a copy of a filled file.
+    """
+
+    name: str
+    function: str
+    store: Literal["sqlite", "postgres", "transcript", "million"] = "sqlite"
+    arguments: dict[str, object] = field(default_factory=dict)
+
+
+def rates(store: Literal["sqlite", "postgres"], *systems: str) -> list[Measurement]:
+    return [
+        Measurement(f"{store}.{system}", f"rates:{function}", store, {"system": system})
+        for function in ("admission", "turns")
+        for system in systems
+        if (system, function) != ("LangGraph", "admission")  # it has no inbox
+    ]
+
+
+def stored(name: str, store: Literal["sqlite", "million"]) -> list[Measurement]:
+    return [
+        Measurement(f"stored.{name}", function, store, {"system": "turnlane"})
+        for function in ("stored:start_up", "rates:admission", "rates:turns")
+    ]
+
+
+SECTIONS: dict[str, list[Measurement]] = {
+    "sqlite": rates("sqlite", "turnlane", "huey", "ceiling"),
+    "workflows": rates("sqlite", "DBOS", "LangGraph"),
+    "postgres": rates("postgres", "turnlane", "pgqueuer", "procrastinate", "DBOS"),
+    "workers": [
+        Measurement(f"workers.{count}", "workers:share", "postgres", {"workers": count})
+        for count in (1, 4)
+    ],
+    "cost": [Measurement("cost", "cost:sends", "transcript")],
+    "events": [Measurement("events", "cost:keyed_events")],
+    "mcpl": [Measurement("mcpl", "mcpl:measure")],
+    "stored": stored("empty", "sqlite") + stored("million", "million"),
+    "watchers": [Measurement("watchers", "watchers:hold")],
+    "disk": [
+        Measurement("disk", "strain:slow_admission"),
+        Measurement("disk", "strain:slow_streaming"),
+    ],
+    "busy": [
+        Measurement("busy.usual", "rates:admission", arguments={"system": "turnlane"}),
+        Measurement("busy.loop", "strain:busy_admission"),
+    ],
+}

@@ -1,0 +1,93 @@
+"""The speed that turnlane is meant to have. Each target compares figures from one run."""
+
+import operator
+from dataclasses import dataclass
+from typing import Literal
+
+from bench.work import Figures
+
+NOISE = 1.3  # "the same" allows for this much
+COMPARE = {"at least": operator.ge, "at most": operator.le, "under": operator.lt}
+
+
+@dataclass(frozen=True)
+class Target:
+    """A bound on `figure`, or on its ratio to the lowest of the figures in `against`."""
+
+    title: str
+    figure: str
+    against: tuple[str, ...]
+    must_be: Literal["at least", "at most", "under"]
+    bound: float
+
+    def value(self, figures: Figures) -> float | None:
+        """`None` when the run did not take all that it needs."""
+        if not figures.keys() >= {self.figure, *self.against}:
+            return None
+        return figures[self.figure] / min((figures[name] for name in self.against), default=1)
+
+    def met(self, value: float) -> bool:
+        return bool(COMPARE[self.must_be](value, self.bound))
+
+
+STORES = {"sqlite": "SQLite", "postgres": "PostgreSQL"}
+
+
+def faster(store: str, key: str, peer: str, times: float) -> Target:
+    what = {"turns": "Turns/s", "acks_64": "Acks/s from 64 senders"}[key]
+    title = f"{what} on {STORES[store]}, against {peer}"
+    return Target(title, f"{store}.turnlane.{key}", (f"{store}.{peer}.{key}",), "at least", times)
+
+
+def sooner(store: str, *peers: str) -> Target:
+    title = f"Send to agent when idle on {STORES[store]}, against the quickest peer"
+    against = tuple(f"{store}.{peer}.idle_ms" for peer in peers)
+    return Target(title, f"{store}.turnlane.idle_ms", against, "under", 1)
+
+
+def costs(title: str, figure: str, base: str, times: float) -> Target:
+    return Target(title, figure, (base,), "at most", times)
+
+
+def keeps(title: str, figure: str, base: str, times: float) -> Target:
+    return Target(title, figure, (base,), "at least", times)
+
+
+# fmt: off
+TARGETS = [
+    faster("sqlite", "turns", "huey", 3),
+    faster("sqlite", "turns", "DBOS", 10),
+    faster("sqlite", "turns", "ceiling", 0.5),
+    faster("sqlite", "acks_64", "huey", 3.5),
+    sooner("sqlite", "huey", "DBOS", "LangGraph"),
+    faster("postgres", "turns", "pgqueuer", 2),
+    faster("postgres", "turns", "procrastinate", 5),
+    faster("postgres", "turns", "DBOS", 5),
+    sooner("postgres", "pgqueuer", "procrastinate", "DBOS"),
+    keeps("Turns/s of four workers, against one", "workers.4.turns", "workers.1.turns", 3.5),
+    costs("A send with 1,000 queued, against none", "cost.queued_ms", "cost.empty_ms", NOISE),
+    costs("A send with 100,000 in the transcript, against none",
+          "cost.transcript_ms", "cost.empty_ms", NOISE),
+    costs("A keyed event among 10 subjects, against a send",
+          "events.few_ms", "events.send_ms", 1.5),
+    costs("A keyed event among 10,000 subjects, against a send",
+          "events.many_ms", "events.send_ms", 1.5),
+    keeps("Acks/s with a million messages stored, against none",
+          "stored.million.acks_64", "stored.empty.acks_64", 0.6),
+    keeps("Turns/s with a million messages stored, against none",
+          "stored.million.turns", "stored.empty.turns", 0.6),
+    costs("Start-up with a million messages stored, against none",
+          "stored.million.start_ms", "stored.empty.start_ms", 1.5),
+    Target("Memory with a million messages stored, MB",
+           "stored.million.memory_mb", (), "under", 150),
+    Target("Turns held waiting at once", "watchers.waiting", (), "at least", 10_000),
+    Target("Memory with those turns and 1,000 watchers, MB",
+           "watchers.memory_mb", (), "under", 500),
+    Target("Updates that those watchers lost", "watchers.lost", (), "at most", 0),
+    keeps("Acks/s with a 10 ms sync, 64 senders against one", "disk.acks_64", "disk.acks_1", 20),
+    Target("Gap between chunks streamed 20 ms apart with a 10 ms sync, p99, ms",
+           "disk.gap_p99_ms", (), "at most", 50),
+    keeps("Acks/s on a busy event loop, against the usual",
+          "busy.loop.acks_64", "busy.usual.acks_64", 1 / 3),
+]
+# fmt: on
