@@ -1,0 +1,132 @@
+"""Opens a PostgreSQL database as a store: reaches it, checks that it is ours, and migrates it."""
+
+import os
+import re
+from typing import Any
+
+import asyncpg
+
+from turnlane.core.errors import StoreUnavailable
+from turnlane.store import migrations
+
+SCHEMA = "turnlane"
+CONNECT_S = 10
+OLDEST_SERVER = 13
+#: Held while migrating, so that workers that start together take turns. It spells "TLNE".
+MIGRATION_LOCK = 0x544C4E45
+MIGRATION_IDLE_MS = 30_000
+
+#: All the ways in which asyncpg says that the server failed, refused or went away.
+FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
+
+_MALFORMED = (
+    "The database URL is not valid. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, and "
+    "percent-encode any of @ / ? # % [ ] in the password."
+)
+_URL = re.compile(r"postgres(?:ql)?://(?:[^@/?#]*@)?(?P<place>[^@?#]*)(?:\?(?P<options>[^#]*))?")
+
+
+def place(url: str) -> str:
+    """Name a database with no part of its password. Raises `StoreUnavailable` for a bad URL."""
+    parts = _URL.fullmatch(url)
+    if parts is None:
+        raise StoreUnavailable(_MALFORMED)
+    # With a later "@", what looks like the host may be the start of a password.
+    if not parts["place"] or "@" in (parts["options"] or ""):
+        return "PostgreSQL"
+    return f"PostgreSQL at {parts['place']}"
+
+
+def options() -> dict[str, Any]:
+    """What every connection is opened with."""
+    return {
+        "timeout": CONNECT_S,
+        "statement_cache_size": 256,
+        "max_cached_statement_lifetime": 0,
+        "max_cacheable_statement_size": 0,
+        "server_settings": {"application_name": f"turnlane {os.getpid()}"},
+    }
+
+
+def reason(error: BaseException) -> str:
+    """Why a call failed, in one line, without the rows that a server's detail may quote."""
+    if isinstance(error, TimeoutError):
+        return "it did not answer in time"
+    if isinstance(error, OSError) and error.errno and error.errno > 0:
+        return os.strerror(error.errno)
+    return str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+
+
+async def connect(url: str) -> "asyncpg.Connection[Any]":
+    """One connection, or `StoreUnavailable` with the cause and no password."""
+    where = place(url)
+    try:
+        connection: asyncpg.Connection[Any] = await asyncpg.connect(url, **options())
+    except (ValueError, OverflowError, IndexError):
+        # The parser's own message quotes the part that it could not read.
+        raise StoreUnavailable(_MALFORMED) from None
+    except FAILURES as error:
+        raise StoreUnavailable(
+            f"Cannot connect to {where}: {reason(error)}. "
+            "Check the URL, and that the server is running."
+        ) from None
+    return connection
+
+
+async def migrate(connection: "asyncpg.Connection[Any]", where: str) -> None:
+    """Bring the schema to the present format in one transaction, or raise and change nothing."""
+    scripts = migrations.scripts("postgres")
+    try:
+        _check_server(connection, where)
+        async with connection.transaction(isolation="read_committed"):
+            await connection.execute(
+                f"SET LOCAL idle_in_transaction_session_timeout = {MIGRATION_IDLE_MS};"
+                f"SET LOCAL search_path = {SCHEMA}; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
+            )
+            if await connection.fetchval("SHOW transaction_read_only") == "on":
+                raise StoreUnavailable(f"{where} is read-only. Give the URL of the primary.")
+            version = await _format_of(connection, where)
+            if version > len(scripts):
+                raise StoreUnavailable(
+                    f"{where} has format {version}, newer than this turnlane's {len(scripts)}. "
+                    "Upgrade turnlane."
+                )
+            for number, script in enumerate(scripts[version:], version + 1):
+                await connection.execute(f"{script}; UPDATE format SET version = {number}")
+    except FAILURES as error:
+        raise StoreUnavailable(
+            f"Cannot set up the schema {SCHEMA} in {where}: {reason(error)}. "
+            "The role must own that schema, or be allowed to create it."
+        ) from None
+
+
+def _check_server(connection: "asyncpg.Connection[Any]", where: str) -> None:
+    if (major := connection.get_server_version().major) < OLDEST_SERVER:
+        raise StoreUnavailable(f"{where} is version {major}. Use {OLDEST_SERVER} or later.")
+    if (encoding := connection.get_settings().server_encoding) not in ("UTF8", "SQL_ASCII"):
+        raise StoreUnavailable(
+            f"{where} has the encoding {encoding}, which cannot hold every id. "
+            "Create the database with ENCODING 'UTF8'."
+        )
+
+
+async def _format_of(connection: "asyncpg.Connection[Any]", where: str) -> int:
+    """The schema's format. One that is missing or empty becomes format 0."""
+    tables = await connection.fetchval(
+        "SELECT ARRAY(SELECT relname::text FROM pg_class WHERE relnamespace = schema.oid) "
+        "FROM pg_namespace AS schema WHERE nspname = $1",
+        SCHEMA,
+    )
+    if tables and "format" in tables:
+        return int(await connection.fetchval("SELECT version FROM format"))
+    if tables:
+        raise StoreUnavailable(
+            f"The schema {SCHEMA} in {where} holds another program's tables. "
+            "Choose another database."
+        )
+    if tables is None:
+        await connection.execute(f"CREATE SCHEMA {SCHEMA}")
+    await connection.execute(
+        "CREATE TABLE format (version integer PRIMARY KEY); INSERT INTO format VALUES (0)"
+    )
+    return 0
