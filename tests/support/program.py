@@ -9,6 +9,7 @@ import contextlib
 import itertools
 import json
 import os
+import resource
 import runpy
 import signal
 import sys
@@ -21,6 +22,7 @@ import msgspec
 from tests.support.clock import Clock
 from tests.support.faults import Faults
 from turnlane.core.errors import BY_CODE, TurnlaneError
+from turnlane.core.policy import Policy
 
 ROOT = Path(__file__).parents[2]
 JOURNAL = "TURNLANE_TEST_JOURNAL"
@@ -82,6 +84,10 @@ class Program:
         """Have the process kill itself "before" or "after" its `count`th commit from now."""
         await self.call("die_at_commit", count, moment)
 
+    async def limit_files(self, size: int | None) -> None:
+        """Have the system refuse the process any write past `size` bytes, as a full disk does."""
+        await self.call("limit_files", size)
+
     @property
     def notes(self) -> list[str]:
         lines = self._journal.read_text().splitlines() if self._journal.exists() else []
@@ -135,7 +141,7 @@ def _say(code: str | None, value: Any) -> None:
 
 
 async def _serve(options: dict[str, Any], skew: float | None) -> None:
-    from turnlane import Inbox, Policy
+    from turnlane.inbox import Inbox
     from turnlane.runtime.seams import Seams
 
     faults = Faults()
@@ -144,6 +150,11 @@ async def _serve(options: dict[str, Any], skew: float | None) -> None:
         seen = itertools.count(1)
         faults.watch = lambda now: die() if now == moment and next(seen) == count else None
 
+    async def limit_files(size: int | None) -> None:
+        unlimited = resource.RLIM_INFINITY
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size or unlimited, unlimited))
+
+    own = {"die_at_commit": die_at_commit, "limit_files": limit_files}
     clock = {} if skew is None else {"now": lambda: time.time() + skew}
     options["policy"] = Policy.of(options.get("policy", "unattended"))
     commands = asyncio.StreamReader(limit=LINE_BYTES)
@@ -153,7 +164,7 @@ async def _serve(options: dict[str, Any], skew: float | None) -> None:
         _say(None, None)
         while line := await commands.readline():
             name, arguments, keywords = json.loads(line)
-            method = die_at_commit if name == "die_at_commit" else getattr(inbox, name)
+            method = own.get(name) or getattr(inbox, name)
             try:
                 _say(None, await method(*arguments, **keywords))
             except TurnlaneError as error:
