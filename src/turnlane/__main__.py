@@ -1,0 +1,5 @@
+"""`python -m turnlane` is the `turnlane` command."""
+
+from turnlane.doors.cli import main
+
+main()

@@ -1,0 +1,380 @@
+"""`Client`: one method for each route."""
+
+import asyncio
+import functools
+import math
+import time
+import uuid
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self, TypeVar, overload
+from urllib.parse import quote, unquote
+
+import httpx
+import msgspec
+from msgspec import UNSET, UnsetType
+
+from turnlane.client.connection import TIMEOUT, Connection, pauses
+from turnlane.client.watcher import RemoteWatcher
+from turnlane.core import limits
+from turnlane.core.errors import Invalid, ShuttingDown, StoreUnavailable
+from turnlane.core.model import (
+    Attachment,
+    Item,
+    LaneState,
+    Message,
+    Mode,
+    Overview,
+    Page,
+    Receipt,
+    Resolution,
+    Status,
+    StopQueue,
+    Summary,
+    TurnInfo,
+    TurnState,
+    Update,
+    Upload,
+)
+
+T = TypeVar("T")
+
+#: One request's share of a long wait: short enough for the proxies on the way.
+POLL_S = 25
+
+
+class Client:
+    """An inbox's methods, called on the server at `url`. Each promises what `Inbox`'s does.
+
+    `token` defaults to `TURNLANE_TOKEN`. Inside `async with`, connections are kept open between
+    calls. A refusal raises the same error as the library; no answer at all raises `Unreachable`,
+    a kind of `StoreUnavailable`. Reads, sends and events are repeated a few times before that.
+    `wait` and `updates` outlast an outage of up to `patience` seconds.
+    """
+
+    def __init__(self, url: str, *, token: str | None = None, patience: float = 60) -> None:
+        self.url = url
+        self._connection = Connection(url, token)
+        self._patience = limits.check_seconds("patience", patience)
+        self._watchers: weakref.WeakSet[RemoteWatcher[Any]] = weakref.WeakSet()
+        self._opening: set[asyncio.Task[None]] = set()
+
+    async def __aenter__(self) -> Self:
+        self._connection.pool()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """End this client's update streams and close its connections."""
+        for watcher in list(self._watchers):
+            await watcher.aclose()
+        await self._connection.aclose()
+
+    async def send(
+        self,
+        conversation: str,
+        text: str | None = None,
+        *,
+        id: str | None = None,
+        sender: str | None = None,
+        lane: str = "main",
+        mode: Mode | None = None,
+        attachments: Sequence[Upload] = (),
+        meta: dict[str, Any] | None = None,
+    ) -> Message:
+        """Send a message, durably. It always has an id, so a lost answer never makes two."""
+        limits.check_json("meta", meta, limits.META_BYTES, limits.META_DEPTH)
+        given = uuid.uuid4().hex if id is None else id
+        body = {"text": text, "id": given, "sender": sender, "lane": lane, "mode": mode}
+        files = {"attachments": _uploads(attachments), "meta": meta}
+        try:
+            message = await self._call(
+                Message, "POST", conversation, "/messages", body=body | files, repeatable=True
+            )
+        except StoreUnavailable as error:
+            error.add_note(f"It is safe to send this message again with id={given!r}.")
+            raise
+        message.duplicate &= id is not None
+        return message
+
+    async def message(self, conversation: str, id: str, *, wait: float | None = None) -> Message:
+        """A message as it is now, or after `wait` seconds at most, once it has settled."""
+        if wait is not None:
+            return await self._settled(conversation, id, limits.check_seconds("wait", wait))
+        return await self._call(Message, "GET", conversation, _message(id))
+
+    async def wait(self, message: Message, timeout: float | None = None) -> Message:
+        """The message once it is neither `queued` nor `read`, or as it is after `timeout`."""
+        if not isinstance(message, Message):
+            raise Invalid("`wait` takes the Message that `send` returned.")
+        seconds = math.inf if timeout is None else limits.check_seconds("timeout", timeout)
+        return await self._settled(message.conversation, message.id, seconds)
+
+    async def _settled(self, conversation: str, id: str, seconds: float) -> Message:
+        deadline = time.monotonic() + seconds
+        outage = pauses(self._patience)
+        while True:
+            query = {"wait": max(0, min(POLL_S, deadline - time.monotonic()))}
+            try:
+                message = await self._call(
+                    Message, "GET", conversation, _message(id), query=query, repeatable=False
+                )
+            except (StoreUnavailable, ShuttingDown):
+                pause = next(outage, None)
+                if pause is None or time.monotonic() >= deadline:
+                    raise
+            else:
+                if message.state not in ("queued", "read") or time.monotonic() >= deadline:
+                    return message
+                # A server that is shutting down answers at once, and must not be asked in a spin.
+                outage, pause = pauses(self._patience), 0.05
+            await asyncio.sleep(pause)
+
+    async def edit(
+        self,
+        conversation: str,
+        id: str,
+        text: str | None = None,
+        *,
+        before: str | UnsetType | None = UNSET,
+    ) -> Message:
+        """Change an unread message's text, its place, or both."""
+        body = {"text": text} | ({} if before is UNSET else {"before": before})
+        return await self._call(Message, "PATCH", conversation, _message(id), body=body)
+
+    async def move(self, conversation: str, id: str, before: str | None = None) -> Message:
+        """Put an unread message before another, or last."""
+        return await self.edit(conversation, id, before=before)
+
+    async def withdraw(self, conversation: str, id: str) -> Message:
+        """Take an unread message back."""
+        return await self._call(Message, "DELETE", conversation, _message(id))
+
+    async def send_now(self, conversation: str, id: str) -> Message:
+        """Run an unread message next, alone."""
+        return await self._call(Message, "POST", conversation, _message(id) + "/send-now")
+
+    async def stop(
+        self,
+        conversation: str,
+        *,
+        lane: str = "main",
+        turn: str | None = None,
+        queue: StopQueue = "hold",
+    ) -> Status:
+        """End the lane's attempt or pending retry, and return when it has ended."""
+        body = {"lane": lane, "turn": turn, "queue": queue}
+        # Only the server knows its grace period.
+        timeout = httpx.Timeout(None, connect=TIMEOUT.connect)
+        return await self._call(Status, "POST", conversation, "/stop", body=body, timeout=timeout)
+
+    async def resume(self, conversation: str, *, lane: str = "main") -> Status:
+        """Run the lane's interrupted turn again."""
+        return await self._call(Status, "POST", conversation, "/resume", body={"lane": lane})
+
+    async def release(self, conversation: str, *, lane: str = "main") -> Status:
+        """Make the lane's held messages queued again."""
+        return await self._call(Status, "POST", conversation, "/release", body={"lane": lane})
+
+    async def resolve(
+        self, conversation: str, step: str, outcome: Resolution, *, result: Any = None
+    ) -> Status:
+        """Say what became of an uncertain step."""
+        limits.check_json("result", result, limits.RESULT_BYTES)
+        body = {"step": step, "outcome": outcome, "result": result}
+        return await self._call(Status, "POST", conversation, "/resolve", body=body)
+
+    async def answer(self, conversation: str, question: str, answer: str) -> Status:
+        """Answer an open question."""
+        body = {"question": question, "answer": answer}
+        return await self._call(Status, "POST", conversation, "/answer", body=body)
+
+    async def reset(self, conversation: str) -> Status:
+        """Make the agent's history start afresh."""
+        return await self._call(Status, "POST", conversation, "/reset")
+
+    async def set_policy(self, conversation: str, **fields: Any) -> Status:
+        """Override fields of the conversation's policy. A `preset` first clears its overrides."""
+        limits.check_json("policy", fields, limits.META_BYTES)
+        return await self._call(Status, "PATCH", conversation, "/policy", body=fields)
+
+    async def status(self, conversation: str) -> Status:
+        """The conversation's lanes, policy and outbox."""
+        return await self._call(Status, "GET", conversation, "")
+
+    async def transcript(
+        self,
+        conversation: str,
+        *,
+        after: int | None = None,
+        before: int | Literal["end"] | None = None,
+        limit: int = 200,
+    ) -> Page[Item]:
+        """Part of the transcript, oldest first."""
+        query = {"after": after, "before": before, "limit": limit}
+        return await self._call(Page[Item], "GET", conversation, "/transcript", query=query)
+
+    async def turns(
+        self,
+        conversation: str,
+        *,
+        state: TurnState | None = None,
+        after: str | None = None,
+        limit: int = 200,
+    ) -> Page[TurnInfo]:
+        """The conversation's turns, newest first."""
+        query = {"state": state, "after": after, "limit": limit}
+        return await self._call(Page[TurnInfo], "GET", conversation, "/turns", query=query)
+
+    async def conversations(
+        self,
+        *,
+        state: LaneState | None = None,
+        prefix: str | None = None,
+        after: str | None = None,
+        limit: int = 200,
+    ) -> Page[Summary]:
+        """The conversations, newest first."""
+        query = {"state": state, "prefix": prefix, "after": after, "limit": limit}
+        return await self._request(Page[Summary], "GET", "/v1/conversations", query=query)
+
+    async def attachment(self, conversation: str, id: str) -> tuple[Attachment, bytes]:
+        """A stored attachment and its bytes."""
+        path = f"{_conversation(conversation)}/attachments/{_segment('attachment', id)}"
+        response = await self._connection.request("GET", path, repeatable=True)
+        name = response.headers.get("content-disposition", "").partition("''")[2]
+        media_type, content = response.headers["content-type"], response.content
+        file = Attachment(id, media_type, unquote(name) or None, len(content), path)
+        self._attach(file, conversation)
+        return file, content
+
+    async def delete(self, conversation: str) -> None:
+        """End the conversation's work and erase its content."""
+        await self._call(type(None), "DELETE", conversation, "")
+
+    async def push(
+        self,
+        conversation: str,
+        source: str,
+        id: str,
+        text: str,
+        *,
+        key: str | None = None,
+        initial: bool = False,
+        deferred: bool = False,
+        data: Any = None,
+        wake: bool = True,
+        lane: str = "main",
+        sender: str | None = None,
+        meta: dict[str, Any] | None = None,
+        attachments: Sequence[Upload] = (),
+    ) -> Receipt:
+        """Push an event. The same `id` again gets the same receipt."""
+        limits.check_json("data", data, limits.NOTICE_DATA_BYTES)
+        limits.check_json("meta", meta, limits.META_BYTES, limits.META_DEPTH)
+        event = {"id": id, "text": text, "key": key, "initial": initial, "deferred": deferred}
+        extra = {"data": data, "meta": meta, "attachments": _uploads(attachments)}
+        return await self._event(
+            conversation, source, wake=wake, lane=lane, sender=sender, **event, **extra
+        )
+
+    async def retract(
+        self,
+        conversation: str,
+        source: str,
+        id: str,
+        key: str,
+        text: str | None = None,
+        *,
+        wake: bool = True,
+        lane: str = "main",
+        sender: str | None = None,
+    ) -> Receipt:
+        """Retract the subject `key`. `text` is the notice, in case a version was read."""
+        event = {"id": id, "text": text, "key": key, "retract": True}
+        return await self._event(conversation, source, wake=wake, lane=lane, sender=sender, **event)
+
+    async def _event(self, conversation: str, source: str, **fields: Any) -> Receipt:
+        path = f"/v1/sources/{_segment('source', source)}/events"
+        body = {"conversation": conversation, **fields}
+        return await self._request(Receipt, "POST", path, body=body, repeatable=True)
+
+    async def overview(self) -> Overview:
+        """The store's workers and doors."""
+        return await self._request(Overview, "GET", "/v1/overview")
+
+    @overload
+    def updates(self, conversation: str, *, after: int | None = None) -> RemoteWatcher[Update]: ...
+    @overload
+    def updates(self, conversation: None = None) -> RemoteWatcher[Summary]: ...
+    def updates(
+        self, conversation: str | None = None, *, after: int | None = None
+    ) -> RemoteWatcher[Any]:
+        """A conversation's updates after a number or from now, or else every changed summary.
+
+        It sees whatever this client does after the call.
+        """
+        path = "/v1/updates" if conversation is None else _conversation(conversation) + "/updates"
+        shape: Any = Summary if conversation is None else Update
+        watcher = RemoteWatcher(self._connection, path, shape, after, self._patience)
+        self._watchers.add(watcher)
+        self._opening.add(watcher.opening)
+        watcher.opening.add_done_callback(self._opening.discard)
+        return watcher
+
+    async def _call(
+        self, shape: type[T], method: str, conversation: str, path: str, **options: Any
+    ) -> T:
+        answer = await self._request(shape, method, _conversation(conversation) + path, **options)
+        for file in _attachments_in(answer):
+            self._attach(file, conversation)
+        return answer
+
+    async def _request(self, shape: type[T], method: str, path: str, **options: Any) -> T:
+        if self._opening:
+            await asyncio.wait(self._opening)
+        options.setdefault("repeatable", method == "GET")
+        response = await self._connection.request(method, path, **options)
+        try:
+            return msgspec.json.decode(response.content or b"null", type=shape)
+        except msgspec.DecodeError as error:
+            raise self._connection.unreachable(f"what does gave another answer: {error}") from None
+
+    def _attach(self, file: Attachment, conversation: str) -> None:
+        file.__dict__["fetch"] = functools.partial(self._bytes, conversation, file.id)
+
+    async def _bytes(self, conversation: str, id: str) -> bytes:
+        return (await self.attachment(conversation, id))[1]
+
+
+def _segment(what: str, id: str) -> str:
+    return quote(limits.check_id(what, id), safe="")
+
+
+def _conversation(id: str) -> str:
+    return f"/v1/conversations/{_segment('conversation', id)}"
+
+
+def _message(id: str) -> str:
+    return f"/messages/{_segment('message id', id)}"
+
+
+def _uploads(attachments: Any) -> Any:
+    """Mappings as JSON takes them. Anything else goes as it is, for the server to refuse."""
+    if not isinstance(attachments, list | tuple):
+        return attachments
+    return [dict(file) if isinstance(file, Mapping) else file for file in attachments]
+
+
+def _attachments_in(answer: object) -> list[Attachment]:
+    match answer:
+        case Message() | Item():
+            return answer.attachments
+        case Page(items=parts):
+            return [file for part in parts for file in _attachments_in(part)]
+        case Status(lanes=lanes):
+            queued = (entry for lane in lanes.values() for entry in lane.queue)
+            return [file for entry in queued for file in entry.attachments]
+    return []

@@ -1,0 +1,108 @@
+"""Reads the config file: the server's policy and its doors."""
+
+import difflib
+import tomllib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from turnlane.core.errors import Invalid, TooLarge
+from turnlane.core.limits import MIB
+from turnlane.core.policy import Fields, Policy
+from turnlane.doors.cli import files
+
+if TYPE_CHECKING:
+    from turnlane.runtime.door import Door
+
+DEFAULT_PATH = Path("turnlane.toml")
+
+_POLICY_KEYS = ("preset", *Fields.__annotations__)
+_TELEGRAM_KEYS = ("allow", "api_url", "policy")
+_SOURCE_KEYS = ("url", "command", "conversation", "grant", "legacy", "policy")
+
+
+@dataclass(frozen=True)
+class Config:
+    """What the file sets up."""
+
+    policy: Policy
+    doors: list["Door"]
+
+
+def load(path: Path | None, preset: str | None = None) -> Config:
+    """The file at `path`, or else `turnlane.toml` if there is one. `preset` wins over the file's.
+
+    Raises `Invalid` with the file's name and the key at fault, or `MissingExtra`.
+    """
+    if path is None and DEFAULT_PATH.exists():
+        path = DEFAULT_PATH
+    with _within(str(path)):
+        tables = _table(_parsed(path) if path else {}, "", ("policy", "telegram", "sources"))
+        policy = _policy(tables.get("policy", {}), "policy", "attended", preset)
+        doors = [_telegram(tables["telegram"])] if "telegram" in tables else []
+        sources = _table(tables.get("sources", {}), "sources")
+        return Config(policy, doors + [_source(name, table) for name, table in sources.items()])
+
+
+def _parsed(path: Path) -> dict[str, Any]:
+    text = files.decoded(files.read(path, MIB))
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise Invalid(f"It is not valid TOML: {error}. Correct it.") from None
+
+
+def _table(value: object, name: str, keys: Collection[str] | None = None) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise Invalid(f"`{name}` must be a table. Write it as [{name}], with its keys below.")
+    for key in value:
+        if keys is not None and key not in keys:
+            close = difflib.get_close_matches(key.lower()[:100], keys, n=1)
+            advice = f"Did you mean `{close[0]}`?" if close else f"Use {', '.join(keys)}."
+            raise Invalid(f"Unknown key `{f'{name}.' if name else ''}{key[:100]}`. {advice}")
+    return value
+
+
+def _policy(value: object, name: str, default: str, preset: str | None = None) -> Policy:
+    fields = {"preset": default} | _table(value, name, _POLICY_KEYS)
+    if preset:
+        fields["preset"] = preset
+    if fields.get("turn_timeout") == "none":  # TOML has no null.
+        fields["turn_timeout"] = None
+    with _within(f"[{name}]"):
+        return Policy.of(fields)
+
+
+def _door_fields(value: object, name: str, keys: Collection[str]) -> dict[str, Any]:
+    table = _table(value, name, keys)
+    return table | {"policy": _policy(table.get("policy", {}), f"{name}.policy", "unattended")}
+
+
+def _telegram(value: object) -> "Door":
+    if isinstance(value, dict) and "token" in value:
+        raise Invalid("Unknown key `telegram.token`. Put the token in TELEGRAM_BOT_TOKEN.")
+    fields = _door_fields(value, "telegram", _TELEGRAM_KEYS)
+    if "allow" not in fields:
+        raise Invalid('[telegram] needs `allow`: a list of user or chat ids, or "everyone".')
+    from turnlane.doors.telegram import Telegram
+
+    with _within("[telegram]"):
+        return Telegram(**fields)
+
+
+def _source(name: str, value: object) -> "Door":
+    fields = _door_fields(value, f"sources.{name}", _SOURCE_KEYS)
+    from turnlane.doors.mcpl import Mcpl
+
+    with _within(f"[sources.{name}]"):
+        return Mcpl(name, **fields)
+
+
+@contextmanager
+def _within(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (Invalid, TooLarge) as error:
+        raise Invalid(f"{place}: {error}") from None

@@ -1,0 +1,116 @@
+"""`send`, `status`, `why` and `export`."""
+
+import sys
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+from msgspec.structs import asdict
+
+from turnlane.client import Client
+from turnlane.core.limits import PAGE_ITEMS
+from turnlane.core.model import LaneState, Message, Mode, Question
+from turnlane.doors.cli import files, reports, words
+from turnlane.doors.cli.remote import conversation_argument, json_option, lane_option, remote
+from turnlane.doors.cli.terminal import inert
+from turnlane.doors.lines import json_line
+
+#: How often a wait looks for something that needs a person.
+LOOK_S = 2
+LISTED = 50
+
+
+@click.command()
+@conversation_argument
+@click.argument("text")
+@click.option("--wait", is_flag=True, help="Print the reply. Exit with 1 if there will be none.")
+@lane_option
+@click.option("--id", help="The message's id, which makes it safe to send again.")
+@click.option("--sender", help="Who is writing.")
+@click.option("--mode", type=click.Choice(get_args(Mode)), help="What it does to a running turn.")
+@click.option("--attach", type=Path, multiple=True, help="A file to send. May be repeated.")
+@json_option
+@remote
+async def send(
+    client: Client,
+    conversation: str,
+    text: str,
+    wait: bool,
+    attach: list[Path],
+    as_json: bool,
+    **fields: Any,
+) -> None:
+    """Send a message, and print its id. With - as TEXT, read it from standard input."""
+    if text == "-":
+        text = files.piped_text(sys.stdin.buffer)
+    attachments = [files.upload(path) for path in attach]
+    message = await client.send(conversation, text, attachments=attachments, **fields)
+    if wait:
+        message = await _settled(client, message)
+    if as_json:
+        click.echo(json_line(message))
+    elif not wait:
+        click.echo(message.id)
+        click.echo(f"It is {words.message_line(message)}.", err=True)
+    elif message.reply is not None:
+        # A pipe gets the reply exactly, which `echo` would otherwise strip of its escapes.
+        click.echo(inert(message.reply) if sys.stdout.isatty() else message.reply.encode())
+    if wait and message.state != "answered":
+        click.echo(reports.why_report(message, await client.status(conversation)), err=True)
+        sys.exit(1)
+
+
+async def _settled(client: Client, message: Message) -> Message:
+    """Wait for a message, and say so once if a question stands in its way."""
+    shown: list[Question] = []
+    while (message := await client.wait(message, LOOK_S)).state in ("queued", "read"):
+        status = await client.status(message.conversation)
+        lane = status.lanes.get(message.lane)
+        if lane and lane.questions and lane.questions != shown:
+            click.echo(reports.why_report(message, status), err=True)
+            shown = lane.questions
+    return message
+
+
+@click.command()
+@click.argument("conversation", required=False)
+@click.option(
+    "--state", type=click.Choice(get_args(LaneState)), help="List those with such a lane."
+)
+@click.option("--prefix", help="List those whose id begins so.")
+@json_option
+@remote
+async def status(client: Client, conversation: str | None, as_json: bool, **which: Any) -> None:
+    """Show a conversation's lanes, or else list the conversations, workers and doors."""
+    if conversation is not None:
+        found = await client.status(conversation)
+        click.echo(json_line(found) if as_json else reports.status_report(found))
+        return
+    page = await client.conversations(limit=PAGE_ITEMS if as_json else LISTED, **which)
+    overview = await client.overview()
+    if as_json:
+        click.echo(json_line(asdict(page) | asdict(overview)))
+    else:
+        click.echo(reports.overview_report(page, overview))
+
+
+@click.command()
+@conversation_argument
+@click.argument("message")
+@remote
+async def why(client: Client, conversation: str, message: str) -> None:
+    """Say what a message waits for, and the command that moves it."""
+    found = await client.message(conversation, message)
+    click.echo(reports.why_report(found, await client.status(conversation)))
+
+
+@click.command()
+@conversation_argument
+@remote
+async def export(client: Client, conversation: str) -> None:
+    """Print the whole transcript as JSON lines, oldest first."""
+    after: Any = 0
+    while after is not None:
+        page = await client.transcript(conversation, after=after)
+        click.echo(b"".join(json_line(item) + b"\n" for item in page.items), nl=False)
+        after = page.next

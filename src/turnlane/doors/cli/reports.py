@@ -1,0 +1,96 @@
+"""What the commands print: a status, a message's reason, and the list of everything."""
+
+import shlex
+from collections.abc import Sequence
+
+import click
+from click.core import ParameterSource
+
+from turnlane.core.model import LaneStatus, Message, Overview, Page, Status, Summary
+from turnlane.doors.cli import words
+from turnlane.doors.cli.terminal import one_line
+
+
+def status_report(status: Status) -> str:
+    """Each lane with its queue, and the commands that it waits for."""
+    lines = [f"{one_line(status.id)} ({status.policy.preset})"]
+    for name, lane in status.lanes.items():
+        lines.append(f"  {one_line(name)}: {words.lane_line(lane)}")
+        details = _lane_details(lane) + _commands(words.lane_moves(lane), status.id, name)
+        lines += [f"    {line}" for line in details]
+    if status.outbox.pending or status.outbox.failed:
+        lines.append(f"  outbox: {status.outbox.pending} pending, {status.outbox.failed} failed")
+    return "\n".join(lines)
+
+
+def _lane_details(lane: LaneStatus) -> list[str]:
+    lines = []
+    if lane.turn and lane.turn.state != "completed":
+        lines.append(f"turn {lane.turn.id}: {words.turn_line(lane.turn)}")
+        if lane.turn.partial:
+            lines.append(f"so far: {one_line(lane.turn.partial, 200)}")
+    for entry in lane.queue:
+        lines.append(f'{one_line(entry.id)} "{words.preview(entry)}": {words.message_line(entry)}')
+    if unlisted := lane.queued + lane.held + lane.events + lane.feedback - len(lane.queue):
+        lines.append(f"and {unlisted} more")
+    return lines + words.open_matters(lane)
+
+
+def why_report(message: Message, status: Status) -> str:
+    """What a message waits for, and the commands that move it."""
+    lines = [f"{one_line(message.id)} is {words.message_line(message)}."]
+    lane = status.lanes.get(message.lane)
+    if lane and message.state in ("queued", "held", "read", "unanswered"):
+        if lane.turn and (lane.turn.id == message.turn or message.waiting_for == "retry"):
+            lines.append(f"Turn {lane.turn.id} is {words.turn_line(lane.turn)}")
+        if message.waiting_for == "slot":
+            lines.append("It starts by itself. `turnlane status` lists the workers.")
+        lines.append(f"Lane {one_line(message.lane)} is {words.lane_line(lane)}.")
+        lines += words.open_matters(lane)
+        moves = words.message_moves(message, lane)
+        lines += [f"  {line}" for line in _commands(moves, status.id, message.lane)]
+        if message.state == "unanswered" and not moves:
+            lines.append("Its turn will not run again. Send it anew for an answer.")
+    return "\n".join(lines)
+
+
+def _commands(moves: list[words.Move], conversation: str, lane: str) -> list[str]:
+    """Each move as a line to paste into a shell."""
+    context = click.get_current_context()
+    given_url = context.get_parameter_source("url") is ParameterSource.COMMANDLINE
+    lines = []
+    for move in moves:
+        values = [value for value in (conversation, move.target, move.argument) if value]
+        options = [f"--url={context.params['url']}"] if given_url else []
+        if lane != "main" and move.target is None:
+            options.append(f"--lane={lane}")
+        dashed = any(value.startswith("-") for value in values)
+        parts = [*options, "--", *values] if dashed else [*values, *options]
+        lines.append(one_line(f"{shlex.join(['turnlane', move.command, *parts])}  # {move.effect}"))
+    return lines
+
+
+def overview_report(conversations: Page[Summary], overview: Overview) -> str:
+    """The newest conversations, then the workers and the doors."""
+    rows = [(each.id, each.state, words.counts(each)) for each in conversations.items]
+    lines = ["Conversations", *_table(rows)]
+    if conversations.next is not None:
+        lines.append("  and older ones; narrow the list with --state or --prefix")
+    lines.append("Workers")
+    lines += _table(
+        [
+            (worker.id, worker.name, f"since {worker.started:%Y-%m-%d %H:%M:%S} UTC")
+            for worker in overview.workers
+        ]
+    )
+    if overview.doors:
+        lines.append("Doors")
+        lines += _table([(door.name, door.state, door.detail or "") for door in overview.doors])
+    return "\n".join(lines)
+
+
+def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [min(40, max(map(len, column))) for column in zip(*cells, strict=True)]
+    lines = ["  ".join(["", *map(str.ljust, row, widths)]).rstrip() for row in cells]
+    return lines or ["  none"]

@@ -1,0 +1,133 @@
+"""Says in words what a status means, and which of a person's actions moves it on."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import msgspec
+
+from turnlane.core.model import Cause, LaneStatus, Message, Reason, Summary, TurnInfo
+from turnlane.doors.cli.terminal import one_line
+
+_REASONS: dict[Reason, str] = {
+    "window": "the window to close, in case more follows",
+    "turn": "the turn or the entries ahead of it",
+    "slot": "a free slot on a worker",
+    "retry": "the next attempt of its lane's turn",
+    "render": "a source to render its events",
+    "person": "a person",
+    "resolution": "the resolution of an uncertain step",
+    "wake": "something else to wake the lane",
+}
+_CAUSES: dict[Cause, str] = {
+    "error": "an error",
+    "timeout": "its timeout",
+    "restart": "a restart",
+    "stop": "Stop",
+    "superseded": "Send now",
+}
+
+
+@dataclass(frozen=True)
+class Move:
+    """An action that a person can take: a command's name, what it acts on, and what it does."""
+
+    command: str
+    effect: str
+    target: str | None = None
+    argument: str | None = None
+
+
+def counts(of: LaneStatus | Summary) -> str:
+    """What is unread, as `2 queued, 1 held`."""
+    named = {"queued": of.queued, "held": of.held, "events": of.events, "feedback": of.feedback}
+    return ", ".join(f"{count} {name}" for name, count in named.items() if count)
+
+
+def waiting(reason: Reason, due: datetime | None) -> str:
+    """As `waiting for a free slot`, with the time left where that is known."""
+    left = f" (due in {max(0, (due - datetime.now(UTC)).total_seconds()):.1f} s)" if due else ""
+    return f"waiting for {_REASONS[reason]}{left}"
+
+
+def lane_line(lane: LaneStatus) -> str:
+    """A lane's state and counts."""
+    state: str = lane.state
+    if lane.state == "waiting" and lane.waiting_for:
+        state = waiting(lane.waiting_for, lane.due)
+    return ", ".join(filter(None, [state, "paused" * lane.paused, counts(lane)]))
+
+
+def turn_line(turn: TurnInfo) -> str:
+    """As `interrupted by a restart`, with its attempt and error where they matter."""
+    line: str = turn.state
+    if turn.cause and turn.state in ("interrupted", "failed"):
+        line += f" by {_CAUSES[turn.cause]}"
+    if turn.attempt > 1:
+        line += f", attempt {turn.attempt}"
+    if turn.error and turn.state != "completed":
+        line += f": {one_line(turn.error, 500)}"
+    return line
+
+
+def preview(entry: Message, width: int = 60) -> str:
+    """The start of an entry's text, with its source and its files."""
+    source = f"{entry.kind} from {entry.source}: " if entry.source else ""
+    files = "".join(f" [{file.name or file.media_type}]" for file in entry.attachments[:3])
+    return one_line(source + one_line(entry.text, width) + files).strip()
+
+
+def open_matters(lane: LaneStatus) -> list[str]:
+    """The lane's open questions and uncertain steps, one a line."""
+    lines = []
+    for question in lane.questions:
+        options = f" [{' / '.join(question.options)}]" if question.options else ""
+        lines.append(f"question {question.id}: {one_line(question.text, 2000)}{one_line(options)}")
+    for step in lane.uncertain:
+        given = one_line(msgspec.json.encode(step.input).decode(), 2000)
+        lines.append(f"uncertain step {step.id}: {one_line(step.name)}, with input {given}")
+    return lines
+
+
+def message_line(message: Message) -> str:
+    """A message's state, and what it waits for."""
+    if message.waiting_for:
+        return f"{message.state}, {waiting(message.waiting_for, message.due)}"
+    return f"{message.state}, in turn {message.turn}" if message.turn else message.state
+
+
+def lane_moves(lane: LaneStatus) -> list[Move]:
+    """What only a person can do for this lane."""
+    moves = [
+        Move("answer", "answers the question", question.id, option)
+        for question in lane.questions
+        for option in (question.options or ["ANSWER"])[:5]
+    ]
+    for step in lane.uncertain:
+        moves += [
+            Move("resolve", "it had its effect", step.id, "done"),
+            Move("resolve", "it had none, and may run again", step.id, "not_done"),
+            Move("resolve", "nobody can tell, and the turn fails", step.id, "unknown"),
+        ]
+    if lane.state == "interrupted":
+        moves.append(Move("resume", "runs the interrupted turn again"))
+    if lane.held and lane.state != "blocked":
+        moves.append(Move("release", "queues the held messages again"))
+    return moves
+
+
+def message_moves(message: Message, lane: LaneStatus) -> list[Move]:
+    """What would move this entry on, if anything can."""
+    its_turn = lane.turn is not None and lane.turn.id == message.turn
+    unread = message.state in ("queued", "held")
+    if not unread and not (its_turn and message.state in ("read", "unanswered")):
+        return []
+    wanted = {"answer", "resolve", "release" if unread else "resume"}
+    moves = [move for move in lane_moves(lane) if move.command in wanted]
+    if message.state != "held":
+        moves = [move for move in moves if move.command != "release"]
+    if unread and lane.state != "blocked":
+        if message.kind == "message":
+            moves.append(Move("send-now", "runs it next, alone", message.id))
+        elif message.waiting_for in ("wake", "person"):
+            moves.append(Move("send", "starts a turn, which reads it too", None, "TEXT"))
+    return moves

@@ -1,0 +1,94 @@
+"""Who may call: the server's token, Host and Origin checks, and a mounting app's `authorize`."""
+
+import hmac
+import inspect
+import ipaddress
+from collections.abc import Awaitable, Callable
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.requests import Request
+from starlette.types import Scope
+
+from turnlane.core.errors import Forbidden, Invalid, Unauthorized
+from turnlane.core.model import Access
+
+Authorize = Callable[[Request, str | None], Awaitable[Access | None]]
+
+OPERATOR = Access(operator=True)
+
+
+def check_token(token: bytes, scope: Scope) -> None:
+    """Raise `Unauthorized` if a `/v1` request does not bear the token."""
+    if not scope["path"].startswith("/v1"):
+        return
+    scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not hmac.compare_digest(
+        given.strip().encode("latin-1"), token
+    ):
+        raise Unauthorized(
+            "The token is missing or wrong. Set TURNLANE_TOKEN to the server's, "
+            "or send it as 'Authorization: Bearer TOKEN'."
+        )
+
+
+def check_local(scope: Scope) -> None:
+    """Raise `Forbidden` for a request that some other site's page made a browser send.
+
+    A foreign `Host` is a name that was pointed at loopback, and a foreign `Origin` is any page
+    but this server's own.
+    """
+    headers = Headers(scope=scope)
+    port = _loopback_port(f"//{headers.get('host', 'localhost')}")
+    if port is None:
+        header = "Host"
+    elif "origin" in headers and _loopback_port(headers["origin"]) != port:
+        header = "Origin"
+    else:
+        return
+    raise Forbidden(
+        f"This server has no token, so it refuses a foreign {header}. "
+        "Call it as localhost, or start it with TURNLANE_TOKEN set."
+    )
+
+
+def _loopback_port(url: str) -> int | None:
+    try:
+        parts = urlsplit(url)
+        name = parts.hostname or ""
+        local = name == "localhost" or ipaddress.ip_address(name).is_loopback
+        return (parts.port or 0) if local and parts.username is None else None
+    except ValueError:
+        return None
+
+
+def check_authorize(authorize: object) -> None:
+    """Raise `Invalid` unless `authorize` is an async function, or an object that acts as one."""
+    if not any(map(inspect.iscoroutinefunction, (authorize, type(authorize).__call__))):
+        raise Invalid(
+            "`authorize` must be `async def authorize(request, conversation)`, "
+            "which returns an Access, or None to refuse."
+        )
+
+
+async def granted(authorize: Authorize, request: Request, conversation: str | None) -> Access:
+    """What a mounting app grants this request. Raises `Forbidden`."""
+    if _is_forged(request):
+        raise Forbidden("A request from another site needs 'Content-Type: application/json'.")
+    access = await authorize(request, conversation)
+    if access is None:
+        raise Forbidden("You may not do this here. Sign in as someone who may.")
+    if not isinstance(access, Access):
+        raise TypeError(f"`authorize` must return an Access or None, not {type(access).__name__}.")
+    return access
+
+
+def _is_forged(request: Request) -> bool:
+    """Whether this is a POST that any site can make with a visitor's cookies, with no preflight."""
+    headers = request.headers
+    return (
+        request.method == "POST"
+        and headers.get("sec-fetch-site") == "cross-site"
+        and "authorization" not in headers
+        and not headers.get("content-type", "").lower().startswith("application/json")
+    )

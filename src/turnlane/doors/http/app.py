@@ -1,0 +1,166 @@
+"""Builds the ASGI app: for `turnlane serve`, and for `inbox.asgi()` inside another app."""
+
+import functools
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from turnlane.core.errors import BY_CODE, Forbidden, StoreUnavailable, TurnlaneError
+from turnlane.core.limits import check_id
+from turnlane.doors.http import access, console, openapi, reading, routes, shapes
+from turnlane.doors.http.call import Call
+
+if TYPE_CHECKING:
+    from turnlane.inbox import Inbox
+
+Check = Callable[[Scope], None]
+
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+_ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+def mount(inbox: "Inbox", authorize: access.Authorize) -> Starlette:
+    """The `/v1` routes behind `authorize`. Raises `Invalid` unless that is an async function."""
+    access.check_authorize(authorize)
+    return _app(inbox, authorize, checks=[], extra=[])
+
+
+def standalone(inbox: "Inbox", token: str | None) -> Starlette:
+    """The whole server, with its console and metrics. Each caller that gets in is an operator."""
+    check = functools.partial(access.check_token, token.encode()) if token else access.check_local
+
+    async def metrics(request: Request) -> Response:
+        from turnlane.doors.http.metrics import endpoint  # Slow to import, and often never used.
+
+        return await endpoint(inbox)(request)
+
+    return _app(inbox, None, checks=[check], extra=[Route("/metrics", metrics), *console.routes()])
+
+
+def _app(
+    inbox: "Inbox", authorize: access.Authorize | None, checks: list[Check], extra: list[BaseRoute]
+) -> Starlette:
+    async def health(request: Request) -> Response:
+        if not inbox.healthy:
+            raise StoreUnavailable("The inbox is not open, or its last commit failed. See its log.")
+        return _json({"status": "ok"})
+
+    async def document(request: Request) -> Response:
+        return _json(
+            openapi.document() | {"servers": [{"url": request.scope.get("root_path") or "/"}]}
+        )
+
+    by_path: dict[str, dict[str, routes.Operation]] = {}
+    for operation in routes.OPERATIONS:
+        by_path.setdefault(operation.path, {})[operation.method] = operation
+    api = [
+        Route(path, _endpoint(inbox, authorize, by_method), methods=list(by_method))
+        for path, by_method in by_path.items()
+    ]
+    app = Starlette(
+        routes=[*api, Route("/healthz", health), Route("/openapi.json", document), *extra],
+        middleware=[Middleware(_Checked, [*checks, reading.check_path])],
+        exception_handlers=dict.fromkeys(
+            (TurnlaneError, HTTPException, ClientDisconnect, Exception), _handle
+        ),
+    )
+    app.router.redirect_slashes = False
+    return app
+
+
+class _Checked:
+    """Refuses a request that fails a check before it is routed or its body is read."""
+
+    def __init__(self, app: ASGIApp, checks: list[Check]) -> None:
+        self._app, self._checks = app, checks
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        if scope["type"] == "http":
+            try:
+                for check in self._checks:
+                    check(scope)
+            except TurnlaneError as error:
+                app = _refusal(error)
+        await app(scope, receive, send)
+
+
+def _endpoint(
+    inbox: "Inbox", authorize: access.Authorize | None, by_method: dict[str, routes.Operation]
+) -> Callable[[Request], Awaitable[Response]]:
+    async def endpoint(request: Request) -> Response:
+        operation = by_method.get(request.method) or by_method["GET"]  # HEAD comes with GET.
+        call = Call(inbox, request, access.OPERATOR)
+        if authorize is not None:
+            call.request, conversation = await _conversation_of(request, operation)
+            call.access = await access.granted(authorize, call.request, conversation)
+        if operation.operator and not call.access.operator:
+            raise Forbidden("Only an operator may do this. Ask one.")
+        arguments = dict(request.path_params)
+        if operation.query:
+            arguments["query"] = reading.parse_query(request.query_params, operation.query)
+        if operation.body:
+            body = await reading.read_body(call.request, operation.body)
+            arguments["body"] = reading.parse_body(body, operation.body)
+            del body  # Up to 45 MiB that the commit need not wait beside.
+        answer = await operation.handler(call, **arguments)
+        if answer is None:
+            return Response(status_code=204)
+        if isinstance(answer, Response):
+            return answer
+        admitted = operation.handler is routes.send and not answer.duplicate
+        return _json(call.shown(answer), 202 if admitted else 200)
+
+    return endpoint
+
+
+async def _conversation_of(
+    request: Request, operation: routes.Operation
+) -> tuple[Request, str | None]:
+    """The conversation that a request is about, and the request with its body still unread."""
+    if operation.body is not shapes.Event:
+        named = request.path_params.get("conversation")
+        return request, named and check_id("conversation", named)
+    body = await reading.read_body(request, shapes.Event)
+
+    async def again() -> dict[str, Any]:
+        return {"type": "http.request", "body": bytes(body)}
+
+    named = reading.parse_body(body, shapes.Event).conversation
+    return Request(request.scope, again), check_id("conversation", named)
+
+
+def _json(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    headers = _HEADERS | dict(headers) if headers else _HEADERS
+    return Response(msgspec.json.encode(value), status, headers, "application/json")
+
+
+async def _handle(request: Request, error: Exception) -> Response:
+    return _refusal(error)
+
+
+def _refusal(error: Exception) -> Response:
+    """Any failure in the one shape that errors have. Starlette still logs an unexpected one."""
+    headers: Mapping[str, str] | None = None
+    match error:
+        case TurnlaneError():
+            status, code, message = error.status, error.code, error.message
+            headers = _ADVICE.get(status)
+        case HTTPException(status_code=status, headers=headers):
+            codes = (known.code for known in BY_CODE.values() if known.status == status)
+            code, message = next(codes, "invalid"), str(error.detail)
+            if status in (404, 405):
+                message += ". The routes are listed in /openapi.json."
+        case ClientDisconnect():
+            status, code, message = 400, "invalid", "The connection closed early. Send it again."
+        case _:
+            status, code, message = 500, "error", "The server failed. Its log has the cause."
+    return _json(shapes.Refusal(shapes.Problem(code, message)), status, headers)
