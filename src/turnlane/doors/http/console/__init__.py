@@ -21,9 +21,9 @@ _POLICY = (
     "base-uri 'none'",
     "form-action 'none'",
     "frame-ancestors 'none'",
-    # The one place that may turn text into markup is the server's rendered Markdown.
+    # Only dom.js may turn text into markup, and it does so for rendered Markdown alone.
     "require-trusted-types-for 'script'",
-    "trusted-types markdown",
+    "trusted-types console",
 )
 
 _HEADERS = {

@@ -1,0 +1,122 @@
+// The JSON of the HTTP routes, as far as the console reads it. Only `tsc` loads this file.
+
+type Mode = "queue" | "fold" | "now";
+type LaneState = "asking" | "running" | "blocked" | "waiting" | "interrupted" | "idle";
+
+interface Attachment {
+  id: string;
+  media_type: string;
+  name: string | null;
+  size: number | null;
+  url: string;
+}
+
+interface Content {
+  id: string;
+  lane: string;
+  turn: string | null;
+  text: string;
+  sender: string | null;
+  source: string | null;
+  attachments: Attachment[];
+  created: string;
+}
+
+interface Message extends Content {
+  kind: "message" | "event" | "feedback";
+  mode: Mode;
+  state: string;
+  waiting_for: string | null;
+  due: string | null;
+}
+
+interface Item extends Content {
+  position: number;
+  kind: Message["kind"] | "reply" | "partial" | "notice" | "reset";
+}
+
+interface Turn {
+  id: string;
+  state: "running" | "interrupted" | "completed" | "failed";
+  cause: string | null;
+  attempt: number;
+  started: string;
+  partial: string;
+  error: string | null;
+  due: string | null;
+}
+
+interface Question {
+  id: string;
+  text: string;
+  options: string[] | null;
+}
+
+interface UncertainStep {
+  id: string;
+  name: string;
+  input: unknown;
+}
+
+interface Lane {
+  state: LaneState;
+  paused: boolean;
+  queued: number;
+  held: number;
+  events: number;
+  feedback: number;
+  queue: Message[];
+  turn: Turn | null;
+  uncertain: UncertainStep[];
+  questions: Question[];
+  waiting_for: string | null;
+  due: string | null;
+}
+
+interface Policy extends Record<string, string | number | boolean | null> {
+  preset: string;
+  when_busy: Mode;
+  capacity: number;
+  follow: boolean;
+}
+
+interface Status {
+  id: string;
+  seq: number;
+  policy: Policy;
+  outbox: { pending: number; failed: number };
+  lanes: Record<string, Lane>;
+}
+
+interface Summary {
+  id: string;
+  updated: string;
+  state: LaneState | "deleted";
+  states: LaneState[];
+  queued: number;
+  held: number;
+  seq: number;
+}
+
+interface Update {
+  type: string;
+  seq?: number;
+  at?: string;
+  lane?: string;
+  message?: string;
+  turn?: string;
+  attempt?: number;
+  waiting_for?: string;
+  cause?: string;
+  source?: string;
+  outcome?: string;
+  name?: string;
+  data?: any;
+  offset?: number;
+  text?: string;
+}
+
+interface Page<T> {
+  items: T[];
+  next: number | string | null;
+}

@@ -1,0 +1,252 @@
+// The open conversation. It works out no state of its own: an update only says "read the status
+// again", so the page shows what the server says, however many updates were missed.
+
+import { call, find, passOver, route, sleep } from "../api.js";
+import { redraw } from "../redraw.js";
+import { announce, excerpt, explain, t } from "../words.js";
+import { NEEDS_YOU, WORKING } from "./conversations.js";
+import { draftOf } from "./draft.js";
+import { Excerpts } from "./excerpts.js";
+import { Recent } from "./recent.js";
+import { server } from "./server.js";
+import { share } from "./stream-share.js";
+import { Streamed } from "./streamed.js";
+import { Transcript } from "./transcript.js";
+import { Updates } from "./updates.js";
+
+const REFRESH_GAP_MS = 50;
+const POLL_MS = 500;
+const RETRY_MS = 1000;
+
+/** A line above the composer. `text` is what the person may put back there. @typedef {{says: string, failed?: boolean, text?: string}} Note */
+
+export class Conversation {
+  loaded = false;
+  /** Null while the conversation does not exist. @type {Status | null} */
+  status = null;
+  /** @type {Updates | null} */
+  updates = null;
+  /** @type {Note | null} */
+  note = null;
+  /** The queued message that is being edited. @type {{id: string, text: string} | null} */
+  editing = null;
+  /** The lane that the queue, the composer and the controls act on. */
+  laneName = "main";
+  turningPage = false;
+  /** @type {Recent<Streamed>} */
+  #streamed = new Recent(256);
+  /** Commands that have no answer yet. @type {Set<string>} */
+  #sent = new Set();
+  /** @type {AbortController | null} */
+  #following = null;
+  #closed = false;
+  #reads = Promise.resolve();
+  /** @type {Map<string, Promise<void>>} */
+  #waitingReads = new Map();
+  #timer = 0;
+
+  /** @param {string} id */
+  constructor(id) {
+    this.id = id;
+    this.transcript = new Transcript(id);
+    this.excerpts = new Excerpts(id);
+    this.draft = draftOf(id);
+    this.refresh();
+  }
+
+  close() {
+    this.#closed = true;
+    this.#following?.abort();
+    clearTimeout(this.#timer);
+  }
+
+  /** @returns {[string, Lane][]} */
+  get lanes() {
+    return Object.entries(this.status?.lanes ?? {});
+  }
+
+  get lane() {
+    return this.lanes.find(([name]) => name === this.laneName)?.[1];
+  }
+
+  /** @param {{id: string, attempt: number}} turn */
+  streamedBy({ id, attempt }) {
+    const streamed = this.#streamed.get(`${id} ${attempt}`) ?? new Streamed();
+    this.#streamed.set(`${id} ${attempt}`, streamed);
+    return streamed;
+  }
+
+  /**
+   * Sends a command and shows its effect. A refusal becomes the note, and a second press while
+   * the first has no answer does nothing. Both return undefined.
+   * @param {string} method @param {string[]} parts @param {object} [body]
+   */
+  async command(method, parts, body) {
+    const path = route(this.id, ...parts);
+    const key = JSON.stringify([method, path, body]);
+    if (this.#sent.has(key)) return undefined;
+    this.#sent.add(key);
+    this.tell(null);
+    try {
+      return await call(method, path, body);
+    } catch (error) {
+      return void this.tell({ says: explain(error), failed: true });
+    } finally {
+      await this.refresh();
+      this.#sent.delete(key);
+    }
+  }
+
+  /** @param {Note | null} note */
+  tell(note) {
+    this.note = note;
+    if (note && !note.failed) announce(note.says);
+    redraw();
+  }
+
+  refresh() {
+    return this.#read("status", () => this.#readStatus());
+  }
+
+  /** How a tab with no stream of its own learns of a change. @param {Summary} summary */
+  hearOf({ seq }) {
+    if (!this.#following && seq !== this.status?.seq) this.refresh();
+  }
+
+  /** @param {"readOlder" | "readNewer" | "readEnd"} page */
+  async turnPage(page) {
+    this.turningPage = true;
+    await this.#read(page, async () => (await this.transcript[page]())());
+    this.turningPage = false;
+    // Tool activity is in the updates, so those go back as the transcript does.
+    if (page === "readOlder") this.readEarlierUpdates();
+    else this.refresh();
+  }
+
+  readEarlierUpdates() {
+    return this.#read("updates", async () => this.updates?.readEarlier());
+  }
+
+  /** Reads go one at a time, so an old answer never lands on a new one. Each kind waits once. @param {string} kind @param {() => Promise<void>} read */
+  #read(kind, read) {
+    if (!this.#waitingReads.has(kind)) {
+      const done = this.#reads.then(async () => {
+        this.#waitingReads.delete(kind);
+        if (!this.#closed) await read().catch(passOver).finally(redraw);
+      });
+      this.#waitingReads.set(kind, done);
+      this.#reads = done.catch(reportError).then(() => sleep(REFRESH_GAP_MS));
+    }
+    return this.#waitingReads.get(kind);
+  }
+
+  async #readStatus() {
+    try {
+      /** @type {Status | null} */
+      const status = await find(route(this.id));
+      // The transcript is read second, so the reply of a turn that has ended is always in it.
+      const follows = !this.transcript.hasNewer || !status;
+      const showItems = follows ? await this.transcript.readNewer() : null;
+      const position = this.transcript.items.at(-1)?.position ?? 0;
+      showItems?.();
+      this.#show(status, position);
+      this.draft.settle();
+      this.followIfGranted();
+      if (!this.#following && status) await this.updates?.catchUp(status.seq);
+      this.#refreshIn(this.#nextRefresh());
+    } catch (error) {
+      if (!this.loaded && /** @type {any} */ (error).certain)
+        this.tell({ says: explain(error), failed: true });
+      else this.#refreshIn(RETRY_MS);
+      throw error;
+    }
+  }
+
+  /** @param {Status | null} status @param {number} position Of the last item that was shown before. */
+  #show(status, position) {
+    const before = this.status;
+    const stateBefore = this.lane?.state;
+    this.status = status;
+    // A `seq` goes back only when the server has returned with another store.
+    if (!this.updates || (status && before && status.seq < before.seq)) {
+      this.#following?.abort();
+      this.#following = null;
+      this.updates = new Updates(this.id, status?.seq ?? 0, (update) => this.#hear(update));
+    }
+    this.excerpts.learn(this.transcript.items);
+    for (const [, { turn, queue }] of this.lanes) {
+      this.excerpts.learn(queue);
+      if (turn?.state === "running") this.streamedBy(turn).add(0, turn.partial);
+      else if (turn && turn.state !== "completed") this.streamedBy(turn).end(turn.partial);
+    }
+    if (!this.loaded || !this.lane) {
+      this.laneName = this.lanes.find(([, { state }]) => NEEDS_YOU.includes(state))?.[0] ?? "main";
+    }
+    if (this.loaded) this.#announce(position, stateBefore);
+    this.#rescueEdit();
+    this.loaded = true;
+    redraw();
+  }
+
+  /** A screen reader hears whole replies and changes of state, never the stream. @param {number} position @param {LaneState} [stateBefore] */
+  #announce(position, stateBefore) {
+    const reply = this.transcript.items.findLast((item) => item.kind === "reply");
+    if (reply && reply.position > position)
+      announce(`${t("kind.reply")}: ${excerpt(reply.text, 1000)}`);
+    const { lane } = this;
+    if (lane && lane.state !== stateBefore) {
+      announce(
+        [t(`state.${lane.state}`), ...lane.questions.map(({ text }) => excerpt(text))].join(". "),
+      );
+    }
+  }
+
+  /** A message can leave the queue under the hands of someone who is editing it. */
+  #rescueEdit() {
+    const { editing } = this;
+    if (!editing || this.lanes.some(([, { queue }]) => queue.some(({ id }) => id === editing.id)))
+      return;
+    this.editing = null;
+    this.tell({ says: t("queue.edit_too_late"), failed: true, text: editing.text });
+  }
+
+  /** Updates announce every change, but for text in a tab with no stream, and a time that passes. */
+  #nextRefresh() {
+    const states = this.lanes.map(([, { state }]) => state);
+    if (!this.#following && states.some((state) => WORKING.includes(state))) return POLL_MS;
+    return states.includes("waiting") ? RETRY_MS : null;
+  }
+
+  /** @param {number | null} ms */
+  #refreshIn(ms) {
+    clearTimeout(this.#timer);
+    if (ms === null || this.#closed || server.state === "offline" || server.needsToken) return;
+    this.#timer = setTimeout(() => this.refresh(), ms);
+  }
+
+  /** Keeps the stream of updates open for as long as this tab has a share in the streams. */
+  followIfGranted() {
+    if (this.#closed || !share.granted()) return this.#following?.abort();
+    if (this.#following || !this.updates) return;
+    const following = (this.#following = new AbortController());
+    this.updates
+      .follow(following.signal)
+      .catch(passOver)
+      .finally(() => {
+        if (this.#following === following) this.#following = null;
+        this.#refreshIn(following.signal.aborted ? 0 : RETRY_MS);
+      });
+  }
+
+  /** @param {Update} update */
+  #hear({ type, seq = 0, turn = "", attempt = 0, offset = 0, text = "" }) {
+    if (type === "turn.delta") {
+      if (!this.streamedBy({ id: turn, attempt }).add(offset, text)) this.refresh();
+      return;
+    }
+    const isNews = seq > (this.status?.seq ?? 0);
+    if (isNews && type === "conversation.deleted") this.turnPage("readEnd");
+    if (isNews && type !== "turn.activity") this.refresh();
+    redraw();
+  }
+}

@@ -1,0 +1,140 @@
+import { h } from "../dom.js";
+import { redraw } from "../redraw.js";
+import { shownState } from "../state/conversations.js";
+import { place } from "../state/place.js";
+import { t } from "../words.js";
+import { composer } from "./composer.js";
+import { button, countChips, iconButton, name, problem, stateBadge } from "./controls.js";
+import { openDialog } from "./dialogs.js";
+import { queue } from "./queue.js";
+import { backToList } from "./sidebar.js";
+import { timeline } from "./timeline.js";
+import { transcript } from "./transcript.js";
+
+/** @typedef {import("../state/conversation.js").Conversation} Conversation */
+
+/** @param {Conversation} conversation */
+export function chat(conversation) {
+  const { status, lanes } = conversation;
+  const showsTimeline = place.timeline && status !== null;
+  return h(
+    "main.chat",
+    { key: conversation.id, class: showsTimeline && "with-timeline" },
+    h(
+      "header.bar",
+      null,
+      backToList(),
+      h(
+        "div.title",
+        null,
+        h("h1", { tabindex: -1, title: conversation.id }, name(conversation.id)),
+        status && stateBadge(shownState(lanes.map(([, { state }]) => state))),
+      ),
+      status && controls(conversation, status),
+    ),
+    h(
+      "div.talk",
+      null,
+      lanes.length > 1 && laneChoice(conversation),
+      transcript(conversation),
+      h(
+        "div.dock",
+        null,
+        status && outbox(status),
+        queue(conversation),
+        note(conversation),
+        composer(conversation),
+      ),
+    ),
+    showsTimeline && timeline(conversation, toggleTimeline),
+  );
+}
+
+function toggleTimeline() {
+  place.timeline = !place.timeline;
+  redraw();
+}
+
+/** @param {Conversation} conversation @param {Status} status */
+function controls(conversation, { policy }) {
+  /** @param {"policy" | "reset" | "delete"} dialog */
+  const opens = (dialog) => () => {
+    document.getElementById("more")?.hidePopover();
+    openDialog(dialog);
+  };
+  return [
+    h(
+      "button.switch",
+      {
+        type: "button",
+        role: "switch",
+        "aria-checked": policy.follow,
+        title: t("chat.follow.text"),
+        onclick: () => conversation.command("PATCH", ["policy"], { follow: !policy.follow }),
+      },
+      h("span.track"),
+      t("chat.follow"),
+    ),
+    button(t("timeline.title"), toggleTimeline, {
+      icon: "clock",
+      class: "quiet compact",
+      "aria-expanded": place.timeline,
+    }),
+    iconButton("more", t("chat.more"), null, { popovertarget: "more" }),
+    h(
+      "div.menu",
+      { id: "more", popover: "auto" },
+      button(t("policy.title"), opens("policy"), { icon: "settings", class: "quiet" }),
+      button(t("action.reset"), opens("reset"), { icon: "reset", class: "quiet" }),
+      button(t("action.delete"), opens("delete"), { icon: "trash", class: "quiet erases" }),
+    ),
+  ];
+}
+
+/** @param {Conversation} conversation */
+function laneChoice(conversation) {
+  const choose = (/** @type {string} */ lane) => () => {
+    conversation.laneName = lane;
+    redraw();
+  };
+  return h(
+    "div.lanes",
+    { role: "group", "aria-label": t("chat.lanes") },
+    conversation.lanes.map(([id, lane]) =>
+      h(
+        "button.lane",
+        {
+          key: id,
+          type: "button",
+          "aria-pressed": id === conversation.laneName,
+          onclick: choose(id),
+        },
+        name(id),
+        stateBadge(lane.state),
+        countChips(lane),
+      ),
+    ),
+  );
+}
+
+/** @param {Status} status */
+const outbox = ({ outbox: { pending, failed } }) =>
+  pending + failed > 0 && h("p.outbox", null, t("chat.outbox", { pending, failed }));
+
+/** @param {Conversation} conversation */
+function note(conversation) {
+  if (!conversation.note) return null;
+  const { says, failed, text } = conversation.note;
+  const putBack = () => {
+    conversation.tell(null);
+    conversation.draft.putBack(text ?? "");
+    document.getElementById("composer")?.focus();
+  };
+  return h(
+    "div.note",
+    null,
+    failed ? problem(says) : h("p", null, says),
+    text && button(t("queue.put_back"), putBack, { class: "small" }),
+    iconButton("close", t("action.dismiss"), () => conversation.tell(null)),
+  );
+}

@@ -1,0 +1,179 @@
+import { access, call, route } from "../api.js";
+import { h } from "../dom.js";
+import { redraw } from "../redraw.js";
+import { newId } from "../state/draft.js";
+import { HOME, go, linkTo, place } from "../state/place.js";
+import { prefer, preferences } from "../state/preferences.js";
+import { signOut } from "../state/server.js";
+import { LANGUAGES, explain, t } from "../words.js";
+import { button, field, focus, name, problem, select, submitted } from "./controls.js";
+import { policyChanges, policyFields } from "./policy.js";
+
+/**
+ * `confirm` labels the button that calls `act`. The dialog stays, and shows the error, if that throws.
+ * @typedef {{title: string, body: import("../dom.js").Children, confirm?: string, danger?: boolean, act?: (fields: FormData) => Promise<unknown>}} Dialog
+ * @typedef {import("../state/conversation.js").Conversation} Conversation
+ */
+
+let failure = "";
+let acting = false;
+
+export const suggestId = () => `chat-${newId().slice(-5)}`;
+
+/** @param {import("../state/place.js").DialogName} which */
+export function openDialog(which) {
+  place.dialog = which;
+  failure = "";
+  redraw();
+}
+
+const close = () => document.querySelector("dialog")?.close();
+
+/** @param {() => Promise<unknown> | undefined} act */
+async function attempt(act) {
+  if (acting) return;
+  acting = true;
+  failure = await Promise.resolve(act()).then(() => "", explain);
+  acting = false;
+  redraw();
+}
+
+export function dialog() {
+  const content = contentOf(place.dialog, place.conversation);
+  if (!content) return (place.dialog = null);
+  const { title, body, confirm, danger, act } = content;
+  return h(
+    "dialog",
+    {
+      key: place.dialog,
+      "aria-labelledby": "dialog-title",
+      mount: (/** @type {HTMLDialogElement} */ element) => element.showModal(),
+      onclose: () => {
+        place.dialog = null;
+        redraw();
+      },
+    },
+    h(
+      "form.stack",
+      { onsubmit: submitted((fields) => attempt(() => act?.(fields).then(close))) },
+      h("h2", { id: "dialog-title" }, title),
+      body,
+      problem(failure),
+      h(
+        "div.actions",
+        null,
+        button(t(confirm ? "action.cancel" : "action.close"), close),
+        confirm && button(confirm, null, { type: "submit", class: danger ? "danger" : "primary" }),
+      ),
+    ),
+  );
+}
+
+/** @param {typeof place.dialog} which @param {Conversation | null} conversation @returns {Dialog | null} */
+function contentOf(which, conversation) {
+  if (which === "new") return newConversation();
+  if (which === "settings") return settings();
+  if (!which || !conversation?.status) return null;
+  if (which === "policy") return policy(conversation, conversation.status.policy);
+  return which === "reset" ? reset(conversation) : erase(conversation);
+}
+
+/** @returns {Dialog} */
+function newConversation() {
+  const mount = (/** @type {HTMLInputElement} */ input) => {
+    input.value = suggestId();
+    setTimeout(() => input.select());
+    focus(input);
+  };
+  // A URL cannot carry an id with a slash, or of only dots, so the server could not explain those.
+  const pattern = "(?!\\s*\\.*\\s*$)[^\\/]+";
+  const input = h("input", {
+    name: "id",
+    required: true,
+    autocomplete: "off",
+    pattern,
+    title: t("new.hint"),
+    mount,
+  });
+  return {
+    title: t("new.title"),
+    body: field(t("new.id"), input, t("new.hint")),
+    confirm: t("new.create"),
+    async act(fields) {
+      const id = String(fields.get("id")).trim();
+      await call("PATCH", route(id, "policy"), {});
+      go(linkTo(id));
+    },
+  };
+}
+
+/** @returns {Dialog} */
+function settings() {
+  /** @param {"theme" | "language"} which @param {Record<string, string>} labels */
+  const choice = (which, labels) =>
+    select(
+      {
+        initial: preferences[which],
+        onchange: (/** @type {any} */ { target }) => prefer({ [which]: target.value }),
+      },
+      { "": t("settings.automatic"), ...labels },
+    );
+  const translated = document.documentElement.lang !== "en";
+  return {
+    title: t("settings.title"),
+    body: [
+      field(
+        t("settings.theme"),
+        choice("theme", { light: t("settings.light"), dark: t("settings.dark") }),
+      ),
+      field(
+        t("settings.language"),
+        choice("language", LANGUAGES),
+        translated ? t("settings.translated") : "",
+      ),
+      access.token && button(t("token.forget"), signOut),
+    ],
+  };
+}
+
+/** @param {Conversation} conversation @param {Policy} rules @returns {Dialog} */
+function policy(conversation, rules) {
+  const change = async (/** @type {object} */ changes) => {
+    await call("PATCH", route(conversation.id, "policy"), changes);
+    await conversation.refresh();
+  };
+  return {
+    title: t("policy.title"),
+    body: policyFields(rules, (preset) => attempt(() => change({ preset }))),
+    confirm: t("action.save"),
+    act: (fields) => change(policyChanges(rules, fields)),
+  };
+}
+
+/** @param {Conversation} conversation @returns {Dialog} */
+const reset = ({ id }) => ({
+  title: t("reset.title"),
+  body: h("p", null, t("reset.text")),
+  confirm: t("action.reset"),
+  act: () => call("POST", route(id, "reset")),
+});
+
+/** @param {Conversation} conversation @returns {Dialog} */
+function erase({ id, lanes, draft }) {
+  const unread = lanes.reduce((sum, [, { queued, held }]) => sum + queued + held, 0);
+  return {
+    title: t("delete.title"),
+    body: [
+      h("p.subject", null, name(id)),
+      h("p", null, t("delete.text")),
+      h("p", { class: unread ? "warning" : "hint" }, t("delete.unread", { n: unread })),
+    ],
+    confirm: t("action.delete"),
+    danger: true,
+    async act() {
+      await call("DELETE", route(id));
+      draft.clear();
+      go(HOME);
+    },
+  };
+}

@@ -1,0 +1,57 @@
+import { h } from "../dom.js";
+import { t } from "../words.js";
+import { button, field, select } from "./controls.js";
+
+const PRESETS = ["attended", "unattended"];
+const SECONDS = { min: 0, step: "any", required: true };
+const COUNT = { min: 1, required: true };
+
+/** For each field, its choices with the prefix of their strings, or the bounds of its number. */
+const CHOICES = {
+  when_busy: { prefix: "mode", values: ["queue", "fold", "now"] },
+  drain: { prefix: "policy.drain", values: ["one", "all"] },
+  recovery: { prefix: "policy.recovery", values: ["hold", "retry"] },
+};
+const NUMBERS = {
+  capacity: COUNT,
+  window: SECONDS,
+  max_wait: SECONDS,
+  max_attempts: COUNT,
+  turn_timeout: { ...SECONDS, required: false },
+};
+
+/** @param {Policy} policy @param {(preset: string) => unknown} choosePreset */
+export function policyFields(policy, choosePreset) {
+  const presets = PRESETS.map((preset) =>
+    button(t(`policy.${preset}`), () => choosePreset(preset), {
+      type: "button",
+      "aria-pressed": policy.preset === preset,
+    }),
+  );
+  const choices = Object.entries(CHOICES).map(([name, { prefix, values }]) => {
+    const labels = Object.fromEntries(values.map((value) => [value, t(`${prefix}.${value}`)]));
+    return field(t(`policy.${name}`), select({ name, initial: policy[name] }, labels));
+  });
+  const numbers = Object.entries(NUMBERS).map(([name, bounds]) => {
+    const placeholder = bounds.required ? null : t("policy.none");
+    const initial = String(policy[name] ?? "");
+    return field(
+      t(`policy.${name}`),
+      h("input", { name, type: "number", initial, placeholder, ...bounds }),
+    );
+  });
+  return [
+    h("div.presets", null, presets),
+    h("p.hint", null, t("policy.hint")),
+    h("div.fields", null, choices, numbers),
+  ];
+}
+
+/** Only what the person changed, so the other fields go on following the server's policy. @param {Policy} policy @param {FormData} fields */
+export function policyChanges(policy, fields) {
+  const number = (/** @type {unknown} */ text) => (text === "" ? null : Number(text));
+  const values = [...fields].map(
+    ([name, text]) => /** @type {const} */ ([name, name in NUMBERS ? number(text) : text]),
+  );
+  return Object.fromEntries(values.filter(([name, value]) => value !== policy[name]));
+}

@@ -1,0 +1,94 @@
+// A conversation's updates, newest first: when each message arrived, what it waited for, and which
+// turn read it.
+
+import { h } from "../dom.js";
+import { duration, t, tOr } from "../words.js";
+import { button, iconButton, name, time } from "./controls.js";
+import { laneChip } from "./turn.js";
+
+/**
+ * @typedef {import("../state/conversation.js").Conversation} Conversation
+ * @typedef {import("../state/updates.js").Stored} Stored
+ */
+
+/** @param {Conversation} conversation @param {() => void} close */
+export function timeline(conversation, close) {
+  const updates = conversation.updates?.items ?? [];
+  const ofReading = updates.filter(({ type }) => type.endsWith(".read"));
+  const readings = new Map(ofReading.map((update) => [update.message, update]));
+  // A reading is told on the row of its arrival, wherever that is loaded.
+  const arrived = new Set(updates.filter(isArrival).map(({ message }) => message));
+  const rows = updates.filter(
+    (update) =>
+      update.type !== "turn.activity" &&
+      !(update.type.endsWith(".read") && arrived.has(update.message)),
+  );
+  return h(
+    "section.timeline",
+    { "aria-labelledby": "timeline-title" },
+    h(
+      "header",
+      null,
+      h("h2", { id: "timeline-title" }, t("timeline.title")),
+      iconButton("close", t("action.close"), close),
+    ),
+    h(
+      "div.moments",
+      { tabindex: 0, role: "group", "aria-labelledby": "timeline-title" },
+      h(
+        "ol",
+        null,
+        rows.reverse().map((update) => moment(conversation, update, readings.get(update.message))),
+      ),
+      conversation.updates?.hasEarlier &&
+        button(t("chat.older"), () => conversation.readEarlierUpdates(), { class: "small older" }),
+    ),
+  );
+}
+
+/** @param {Stored} update */
+const isArrival = ({ type, message }) =>
+  message !== undefined && /^(message|event|feedback)\.queued$/.test(type);
+
+/** Ids are long, and their ends tell them apart. @param {string} turn */
+const shortTurn = (turn) => (turn.length > 8 ? turn.slice(-5) : turn);
+
+/** @param {Conversation} conversation @param {Stored} update @param {Stored} [reading] */
+function moment(conversation, update, reading) {
+  const { type, message, turn, lane, cause } = update;
+  const label = tOr(`update.${type}`, "");
+  const text = message && conversation.excerpts.of(message);
+  const details = [update.source, update.name, update.outcome].map(
+    (each) => each && h("code", null, name(each)),
+  );
+  return h(
+    "li.moment",
+    { key: update.seq, "data-type": type },
+    h(
+      "p.what",
+      null,
+      label ? h("strong", null, label) : h("code", null, type),
+      turn && type.match(/^turn|\.read$/) && h("code", { title: turn }, shortTurn(turn)),
+      details,
+      lane && laneChip(conversation, lane),
+      time(update.at, "second"),
+    ),
+    text && h("p.quote", { dir: "auto" }, text),
+    cause && h("p.hint", null, tOr(`cause.${cause}`, cause)),
+    isArrival(update) && wait(update, reading),
+  );
+}
+
+/** @param {Stored} arrival @param {Stored} [reading] */
+function wait({ waiting_for: reason, at }, reading) {
+  const waited = reading && duration((Date.parse(reading.at) - Date.parse(at)) / 1000);
+  return [
+    reason && h("p.hint", null, tOr(`wait.${reason}`, reason)),
+    waited &&
+      h(
+        "p.read",
+        { title: reading.turn },
+        t("timeline.read", { turn: shortTurn(reading.turn ?? ""), waited }),
+      ),
+  ];
+}

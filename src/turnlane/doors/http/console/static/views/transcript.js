@@ -1,0 +1,123 @@
+import { h } from "../dom.js";
+import { redraw } from "../redraw.js";
+import { excerpt, t, tOr } from "../words.js";
+import { attachments } from "./attachments.js";
+import { button, name, time } from "./controls.js";
+import { icon } from "./icons.js";
+import { jumpToEnd, onScroll } from "./scroll.js";
+import { turnPanels } from "./panels.js";
+import { activity, laneChip, prose, working } from "./turn.js";
+import { ideas } from "./welcome.js";
+
+/**
+ * @typedef {import("../state/conversation.js").Conversation} Conversation
+ * @typedef {import("../state/transcript.js").ShownItem} ShownItem
+ */
+
+const FOLDED_CHARACTERS = 4000;
+
+/** Long texts that the person has unfolded. @type {WeakSet<ShownItem>} */
+const unfolded = new WeakSet();
+
+/** @param {Conversation} conversation */
+export function transcript(conversation) {
+  const { items, hasOlder, hasNewer, pinned } = conversation.transcript;
+  const lastOfTurn = new Map(items.map((item) => [item.turn, item]));
+  const ended = new Set(items.filter(isAgents).map((item) => item.turn));
+  const open = conversation.lanes.filter(
+    ([, { turn }]) => turn && turn.state !== "completed" && !ended.has(turn.id),
+  );
+  const live = open.filter(([, { turn }]) => turn?.state === "running");
+  /** A turn that said nothing may still have used tools. @param {ShownItem} item */
+  const endsSilentTurn = (item) =>
+    lastOfTurn.get(item.turn) === item &&
+    !ended.has(item.turn) &&
+    !open.some(([, { turn }]) => turn?.id === item.turn);
+  return h(
+    "div.reading",
+    null,
+    h(
+      "div.transcript",
+      // A log is read aloud as it grows, older pages too; replies are announced one by one instead.
+      {
+        id: "transcript",
+        role: "log",
+        "aria-live": "off",
+        "aria-label": t("chat.transcript"),
+        tabindex: 0,
+        onscroll: () => onScroll(conversation),
+      },
+      h(
+        "div.items",
+        null,
+        hasOlder &&
+          button(t("chat.older"), () => conversation.turnPage("readOlder"), {
+            class: "small older",
+          }),
+        conversation.loaded && !items.length && beginning(conversation),
+        items.map((item) => [
+          itemView(conversation, item),
+          endsSilentTurn(item) && activity(conversation, item.turn),
+        ]),
+        !hasNewer && [
+          live.map(([id, lane]) => working(conversation, id, lane)),
+          turnPanels(conversation, ended),
+        ],
+      ),
+    ),
+    !pinned &&
+      button(t("chat.latest"), () => jumpToEnd(conversation), {
+        icon: "down",
+        class: "small latest",
+      }),
+  );
+}
+
+/** @param {Item} item */
+const isAgents = ({ kind }) => kind === "reply" || kind === "partial";
+
+/** @param {Conversation} conversation */
+const beginning = ({ status }) =>
+  h("div.beginning", null, h("h2", null, t(status ? "chat.empty" : "chat.missing")), ideas());
+
+/** @param {Conversation} conversation @param {ShownItem} item */
+function itemView(conversation, item) {
+  const { kind } = item;
+  const props = { key: item.position, "data-kind": kind };
+  if (kind === "reset")
+    return h("div.item", props, icon("reset"), t("kind.reset"), " ", time(item.created));
+  const author = item.sender ?? (kind === "event" ? item.source : null);
+  const sign = kind === "event" || kind === "feedback" || kind === "notice" ? icon(kind) : null;
+  return h(
+    "article.item",
+    props,
+    h(
+      "header",
+      null,
+      sign,
+      (kind !== "message" || !author) && h("strong", null, tOr(`kind.${kind}`, kind)),
+      kind === "event" && item.sender && item.source && name(item.source),
+      author && h(kind === "message" ? "strong" : "span", null, name(author)),
+      laneChip(conversation, item.lane),
+      time(item.created),
+    ),
+    isAgents(item) && activity(conversation, item.turn),
+    item.text && body(conversation, item),
+    attachments(conversation, item.attachments),
+  );
+}
+
+/** @param {Conversation} conversation @param {ShownItem} item */
+function body(conversation, item) {
+  const long = item.text.length > (item.html ? 5 : 1) * FOLDED_CHARACTERS;
+  if (!long || unfolded.has(item)) return prose(item);
+  const unfold = () => {
+    unfolded.add(item);
+    conversation.transcript.pinned = false;
+    redraw();
+  };
+  return [
+    prose({ text: excerpt(item.text, FOLDED_CHARACTERS) }),
+    button(t("chat.show_all"), unfold, { class: "small" }),
+  ];
+}
