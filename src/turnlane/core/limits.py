@@ -27,6 +27,7 @@ LABEL_BYTES = KIB
 URL_BYTES = 8 * KIB
 OPTIONS = 100
 PAGE_ITEMS = 1000
+RENDER_S = 5.0
 
 _UNFIT = re.compile(r"[\x00-\x1f\x7f-\x9f/\ud800-\udfff]")
 _ESCAPED = re.compile(r"[\x00-\x1f\x7f-\x9f/%\ud800-\udfff]")

@@ -1,6 +1,6 @@
 """Policies: the two presets, and how a conversation's own overrides sit on top."""
 
-from typing import Annotated, Any, Literal, Self, TypedDict, Unpack
+from typing import Annotated, Any, Literal, TypedDict, Unpack
 
 import msgspec
 from msgspec import Meta
@@ -41,11 +41,20 @@ class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     turn_timeout: Annotated[float, Meta(gt=0, le=YEAR_S)] | None
     follow: bool
 
+    def changed(self, fields: dict[str, Any]) -> "Rules":
+        """These rules with fields on top that `overridden` has already accepted."""
+        return msgspec.structs.replace(self, **fields) if fields else self
+
 
 PRESETS: dict[str, Rules] = {
     "unattended": Rules("unattended", 1.5, 5.0, "fold", "all", 1000, "retry", 5, 900.0, True),
     "attended": Rules("attended", 0.0, 5.0, "queue", "one", 16, "hold", 5, None, True),
 }
+
+
+def backoff(failures: int) -> float:
+    """The delay in seconds after this many failures in a row: 1, doubling to 60."""
+    return min(2.0 ** min(failures - 1, 6), 60.0)
 
 
 def preset_rules(name: object) -> Rules:
@@ -79,7 +88,7 @@ class Policy:
         self.rules = overridden(preset_rules(preset), dict(fields))
 
     @classmethod
-    def of(cls, policy: "Policy | str | dict[str, Any]") -> "Self | Policy":
+    def of(cls, policy: "Policy | str | dict[str, Any]") -> "Policy":
         """A policy from a preset's name, a table of fields, or a policy."""
         if isinstance(policy, Policy):
             return policy

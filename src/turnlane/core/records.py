@@ -35,7 +35,7 @@ class Record(Struct, omit_defaults=True, gc=False):
     """A row, or a part of one."""
 
 
-class Address(Record, frozen=True):
+class Address(Record):
     """Where a reply goes. The door `""` is the inbox's own `deliver`."""
 
     door: str = ""
@@ -100,6 +100,8 @@ class Live(Record):
     asking: list[Asking] = field(default_factory=list)
     #: It folds entries numbered above this; `None` if it does not fold.
     folds_after: int | None = None
+    #: The last of its numbered calls that has been stored.
+    calls: int = 0
     #: Its conversation was deleted, and only the attempt's exit is awaited.
     erased: bool = False
 
@@ -167,7 +169,7 @@ class Lane(Record):
         return 1 if "feedback" in self.lines else 0
 
 
-class Origin(Record, frozen=True):
+class Origin(Record):
     """The authority that a door's event came in under."""
 
     door: str
@@ -339,6 +341,17 @@ class Step(Record):
     result: Raw = NULL
     closed: float | None = None
 
+    @property
+    def id(self) -> str:
+        """It names the attempt too, so an old resolution never settles a later run."""
+        return f"s{self.turn}.{self.attempt}.{self.key}"
+
+    def update(self, type: str, lane: str) -> Update:
+        turn = f"t{self.turn}"
+        return Update(
+            type, lane=lane, turn=turn, attempt=self.attempt, step=self.id, name=self.name
+        )
+
 
 class Destination(Record):
     """One ordered stream of the outbox. Rows `head` to `tail` have not gone out."""
@@ -351,9 +364,9 @@ class Destination(Record):
     tail: int = 0
     due: float | None = None
     decided: float = 0.0
-    #: Who is delivering the head, and a count of claims that fences an earlier one.
+    #: Who is delivering the head, under a number that no earlier claim had.
     worker: str | None = None
-    claims: int = 0
+    claim: int = 0
 
 
 class Parcel(Record):

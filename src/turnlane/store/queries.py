@@ -19,13 +19,13 @@ QUERIES = {
         SELECT conversation, name, due, suspect FROM lanes
         WHERE {_WAITING} AND due <= $1 AND suspect <= $2 ORDER BY due LIMIT $3
     """,
-    "next_lane": f"SELECT due FROM lanes WHERE {_WAITING} AND suspect <= $1 ORDER BY due LIMIT 1",
+    "next_lane": f"SELECT due FROM lanes WHERE {_WAITING} AND due > $1 ORDER BY due LIMIT 1",
     "due_destinations": """
         SELECT conversation, key, due FROM destinations
         WHERE door = $1 AND due <= $2 ORDER BY due LIMIT $3
     """,
     "next_destination": """
-        SELECT due FROM destinations WHERE door = $1 AND due IS NOT NULL ORDER BY due LIMIT 1
+        SELECT due FROM destinations WHERE door = $1 AND due > $2 ORDER BY due LIMIT 1
     """,
     "timed_lanes": f"""
         SELECT conversation, name FROM lanes

@@ -121,8 +121,8 @@ class _Transaction:
 
     async def __aenter__(self) -> Self:
         try:
-            if not self._connection.in_transaction:
-                self._connection.execute(self._begin)
+            self._connection.rollback()  # in case the last transaction's own rollback failed
+            self._connection.execute(self._begin)
         except sqlite3.Error as error:
             raise _unavailable(error) from error
         return self

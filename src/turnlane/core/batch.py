@@ -1,0 +1,125 @@
+"""Decides a batch of commands in order, and gathers what they change into one commit."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from turnlane.core import forecast
+from turnlane.core.command import Command
+from turnlane.core.records import Log
+from turnlane.core.state import Missing, Snapshot, State
+from turnlane.core.tables import CONVERSATIONS, THE_DEFINITIONS, Conflict, Need, Table, Writes
+
+
+class Decision:
+    """A command and what came of it: its `result`, or else the `error` that refused it."""
+
+    __slots__ = ("command", "error", "result")
+
+    def __init__(self, command: Command[Any]) -> None:
+        self.command = command
+        self.result: Any = None
+        self.error: Exception | None = None
+
+
+class _Thread:
+    """The commands for one conversation, and how far they have been decided."""
+
+    __slots__ = ("decided", "decisions", "state")
+
+    def __init__(self) -> None:
+        self.decisions: list[Decision] = []
+        self.decided = 0
+        self.state: State | None = None
+
+
+class Batch:
+    """Add commands, then load what `advance` asks for until it asks for nothing."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self._threads: dict[str, _Thread] = {}
+        self._undecided: dict[str, _Thread] = {}
+        self._wanted: dict[Need, None] = {THE_DEFINITIONS: None}
+
+    def add(self, command: Command[Any]) -> Decision:
+        thread = self._threads.get(command.conversation)
+        if thread is None:
+            thread = self._threads[command.conversation] = _Thread()
+        self._undecided[command.conversation] = thread
+        self.expect(command)
+        thread.decisions.append(decision := Decision(command))
+        return decision
+
+    def expect(self, command: Command[Any]) -> None:
+        """Load what a command needs along with the rest, in case it is added later."""
+        self._wanted[CONVERSATIONS, (command.conversation,)] = None
+        for need in command.needs():
+            self._wanted[need] = None
+
+    def advance(self) -> list[Need]:
+        """Decide all that can be decided, and return what must be loaded to go on."""
+        if self._wanted:
+            wanted = [need for need in self._wanted if need not in self.snapshot.docs]
+            self._wanted = {}
+            if wanted:
+                return wanted
+        missing: dict[Need, None] = {}
+        for conversation, thread in list(self._undecided.items()):
+            try:
+                self._decide(conversation, thread)
+                del self._undecided[conversation]
+            except Missing as lack:
+                missing.update(dict.fromkeys(lack.needs))
+        return list(missing)
+
+    def _decide(self, conversation: str, thread: _Thread) -> None:
+        while thread.decided < len(thread.decisions):
+            state = thread.state = thread.state or State(conversation, self.snapshot)
+            decision = thread.decisions[thread.decided]
+            revision = state.revision
+            thread.decided += 1
+            if decision.error:
+                continue
+            try:
+                decision.result = decision.command.apply(state)
+                forecast.settle(state)
+            except Conflict:
+                raise
+            except Exception as error:
+                thread.decided -= 1
+                if state.revision != revision:
+                    # It stopped half-way, so its conversation is decided again from the store.
+                    thread.state, thread.decided = None, 0
+                if isinstance(error, Missing):
+                    raise
+                decision.error = error
+
+    def changed(self) -> Iterator[State]:
+        """The conversations in which anything has happened."""
+        return (t.state for t in self._threads.values() if t.state and t.state.revision)
+
+    def writes(self) -> Writes:
+        """Number the updates, and return all that must be committed. Call it once."""
+        writes = Writes()
+        upserts: dict[Need, Any] = {}
+        for state in self.changed():
+            _number_updates(state)
+            writes.sweeps += state.sweeps
+            for need, change in state.changes.items():
+                table: Table[Any] = need[0]  # type: ignore[assignment]
+                if change == "insert":
+                    writes.inserts.setdefault(table, []).append(state.rows[need])
+                elif change == "delete":
+                    writes.deletes.setdefault(table, []).append(need[1])
+                elif upserts.setdefault(need, state) is state:
+                    writes.upserts.setdefault(table, []).append(state.rows[need])
+        return writes
+
+
+def _number_updates(state: State) -> None:
+    if state.updates:
+        conversation = state.conversation
+        conversation.seq += len(state.updates)
+        conversation.updated = state.now
+        state.save(conversation)
+        state.add(Log(state.id, conversation.seq, state.now, state.updates))

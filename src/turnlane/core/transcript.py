@@ -1,0 +1,107 @@
+"""Appends to the transcript: entries as a turn reads them, replies, partials and notices."""
+
+import msgspec
+
+from turnlane.core import lines, outbox, subjects, views
+from turnlane.core.content import Content, add_body
+from turnlane.core.model import ItemKind, Update
+from turnlane.core.records import Entry, Lane, Said, Turn
+from turnlane.core.state import State, turn_id
+from turnlane.core.tables import ALL, BODIES, STEPS, STEPS_OF, SUBJECTS, Need
+
+
+def append(state: State, kind: ItemKind, lane: str, turn: Turn | None, content: Content) -> Said:
+    """Add an item that has content of its own."""
+    body = add_body(state, content)
+    state.conversation.items += 1
+    number = turn.number if turn else None
+    id = f"{kind[0]}{body.id:x}"
+    said = Said(state.id, state.conversation.items, kind, id, lane, state.now, body.id, number)
+    state.add(said)
+    return said
+
+
+def needs_to_read(entries: list[Entry]) -> list[Need]:
+    """What `read` will load, with the bodies that the agent is then given."""
+    needs: list[Need] = [(BODIES, (entry.body,)) for entry in entries]
+    return needs + [(SUBJECTS, e.event.subject) for e in entries if e.event and e.event.subject]
+
+
+def read(state: State, lane: Lane, turn: Turn, entries: list[Entry]) -> None:
+    """Move entries from the queue to the transcript. Nothing else shows one to the agent."""
+    conversation, id = state.conversation, turn_id(turn.number)
+    for entry in entries:
+        _claim_reply(lane, turn, entry)
+        lines.leave(state, state.lane(entry.lane), entry)
+        entry.turn = turn.number
+        turn.entries.append(entry.id)
+        conversation.items += 1
+        position = conversation.items
+        state.add(
+            Said(
+                state.id,
+                position,
+                entry.kind,
+                entry.id,
+                lane.name,
+                entry.created,
+                entry.body,
+                turn.number,
+                entry.sender,
+                entry.source,
+            )
+        )
+        if entry.kind == "message":
+            lane.message_turn, lane.rounds = turn.number, 0
+        elif entry.event:
+            subjects.mark_read(state, entry)
+        state.log(
+            Update(
+                f"{entry.kind}.read", lane=lane.name, message=entry.id, turn=id, position=position
+            )
+        )
+    state.save(turn)
+    state.touch(lane)
+
+
+def _claim_reply(lane: Lane, turn: Turn, entry: Entry) -> None:
+    """A reply answers the newest message, or else the newest waking event with an address."""
+    if entry.kind == "message":
+        strength = 3
+    elif entry.line == "waking":
+        strength = 2 if entry.address else 1
+    else:
+        return
+    if (strength, entry.number) > turn.claim:
+        turn.claim, turn.reply_to = (strength, entry.number), entry.id
+        lane.address = entry.address if strength > 1 else lane.address
+
+
+def notify(state: State, lane: Lane, turn: Turn, text: str) -> None:
+    """Tell the person something, in the transcript and through the outbox."""
+    said = append(state, "notice", lane.name, turn, Content(text))
+    id = turn_id(turn.number)
+    state.log(Update("notice.added", lane=lane.name, turn=id, position=said.position))
+    outbox.post(state, lane.address, lane.name, "notice", text=text, reply_to=turn.reply_to)
+
+
+def partial_of(state: State, turn: Turn) -> Content | None:
+    """What a cut turn leaves: what it streamed, and its steps. A failed one may leave nothing."""
+    if turn.steps:
+        state.scan(STEPS_OF, (state.id, turn.number), "", ALL)
+    steps = [s for s in state.known(STEPS) if s.turn == turn.number and s.if_uncertain]
+    steps.sort(key=lambda step: step.order)
+    text = views.partial(state, turn)
+    if turn.state == "failed" and not (text or steps):
+        return None
+    data = {
+        "steps": [
+            {"name": s.name, "input": s.input, "result": s.result}
+            for s in steps
+            if s.state == "done"
+        ],
+        "unfinished": [
+            {"name": s.name, "input": s.input} for s in steps if s.state in ("uncertain", "unknown")
+        ],
+    }
+    return Content(text, data=msgspec.Raw(msgspec.json.encode(data)))

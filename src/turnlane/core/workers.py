@@ -1,0 +1,157 @@
+"""Workers' leases, the doors that each one runs, and the policies that they store."""
+
+from typing import ClassVar, Literal
+
+import msgspec
+
+from turnlane.core import views
+from turnlane.core.command import Command
+from turnlane.core.model import DoorInfo, Overview, WorkerInfo
+from turnlane.core.records import Definitions, DoorLease, Worker
+from turnlane.core.state import State
+from turnlane.core.tables import ALL, ALL_DOORS, ALL_WORKERS, DEFINITIONS, DOORS, WORKERS
+
+#: The expiry of a worker that owns its whole store, and so needs no lease.
+NEVER = 1e18
+
+Start = Literal["cold", "hand-over", "wait"]
+
+
+def _workers(state: State) -> list[Worker]:
+    state.scan(ALL_WORKERS, (), "", ALL)
+    return state.known(WORKERS)
+
+
+def _expiry(state: State, lease: float | None) -> float:
+    return NEVER if lease is None else state.now + lease
+
+
+class Join(Command[Start]):
+    """Take a lease, or with `lease` `None` the whole store. Says what kind of start this is."""
+
+    me: Worker
+    lease: float | None
+
+    def apply(self, state: State) -> Start:
+        others = [worker for worker in _workers(state) if worker.id != self.me.id]
+        alive = [w for w in others if self.lease is not None and w.expires > state.now]
+        running = [worker for worker in alive if worker.has_agent]
+        if self.me.has_agent and running and not any(worker.ready for worker in running):
+            return "wait"
+        if not running and (self.me.has_agent or self.lease is None):
+            for worker in others:
+                if worker not in alive:
+                    state.remove(WORKERS, worker.id)
+        expires = _expiry(state, self.lease)
+        state.save(msgspec.structs.replace(self.me, started=state.now, expires=expires))
+        return "hand-over" if running else "cold"
+
+
+class Renew(Command[None]):
+    """Extend the lease, or take it again. With `expel`, forget workers whose leases ran out."""
+
+    me: Worker
+    lease: float | None
+    expel: bool = False
+
+    def apply(self, state: State) -> None:
+        workers = _workers(state)
+        started = next((w.started for w in workers if w.id == self.me.id), state.now)
+        for worker in workers:
+            if self.expel and worker.expires <= state.now:
+                state.remove(WORKERS, worker.id)
+        expires = _expiry(state, self.lease)
+        state.save(msgspec.structs.replace(self.me, started=started, expires=expires))
+
+
+class Leave(Command[None]):
+    """Give the lease up, and with it the worker's doors."""
+
+    def apply(self, state: State) -> None:
+        state.remove(WORKERS, state.host.worker)
+
+
+class Define(Command[None]):
+    """Store the policies. Doors that only other workers have keep theirs."""
+
+    definitions: Definitions
+    only_if_none: bool
+
+    alone: ClassVar[bool] = True
+
+    def apply(self, state: State) -> None:
+        stored, new = state.get(DEFINITIONS, self.definitions.name), self.definitions
+        if stored and self.only_if_none:
+            new = msgspec.structs.replace(stored, doors=new.doors | stored.doors)
+        elif stored:
+            new = msgspec.structs.replace(new, doors=stored.doors | new.doors)
+        if new != stored:
+            state.save(new)
+
+
+class ClaimDoors(Command[list[str]]):
+    """Take each of these doors that no known worker has. Returns those that this one holds."""
+
+    names: list[str]
+
+    def apply(self, state: State) -> list[str]:
+        known = {worker.id for worker in _workers(state)}
+        state.require([(DOORS, (name,)) for name in self.names])
+        held = []
+        for name in self.names:
+            door = state.get(DOORS, name)
+            if door is None or door.worker not in known:
+                state.save(door := DoorLease(name, state.host.worker))
+            if door.worker == state.host.worker:
+                held.append(name)
+        return held
+
+
+class Report(Command[None]):
+    """Say how a door that this worker holds is doing."""
+
+    name: str
+    state: str
+    detail: str | None
+
+    def apply(self, state: State) -> None:
+        door = state.get(DOORS, self.name)
+        report = DoorLease(self.name, state.host.worker, self.state, self.detail)
+        if door and door.worker == report.worker and door != report:
+            state.save(report)
+
+
+def overview(state: State) -> Overview:
+    workers = [w for w in _workers(state) if w.expires > state.now]
+    alive = {worker.id for worker in workers}
+    return Overview(
+        [
+            WorkerInfo(
+                worker.id,
+                worker.name,
+                views.moment(worker.started),
+                None if worker.expires == NEVER else views.moment(worker.expires),
+            )
+            for worker in workers
+            if worker.has_agent
+        ],
+        [
+            DoorInfo(door.name, door.worker, door.state, door.detail)
+            if door.worker in alive
+            else DoorInfo(door.name, None, "stopped", None)
+            for door in state.scan(ALL_DOORS, (), "", ALL)
+        ],
+    )
+
+
+class Prune(Command[None]):
+    """Remove a small batch of what has been closed since before `cutoff`."""
+
+    sweep: str
+    cutoff: float
+    limit: int
+
+    alone: ClassVar[bool] = True
+
+    def apply(self, state: State) -> None:
+        state.sweep(self.sweep, self.cutoff, self.limit)

@@ -1,0 +1,57 @@
+"""Asks sources to render their frozen batches."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from turnlane.core import content
+from turnlane.core.content import Content
+from turnlane.core.effects import Render
+from turnlane.core.renders import Rendered, TakeOffer
+
+if TYPE_CHECKING:
+    from turnlane.runtime.engine import Engine
+
+log = logging.getLogger("turnlane")
+
+Renderer = Callable[[str, list[dict[str, Any]], int], Awaitable[str | None]]
+
+
+class Renders:
+    """A render that fails, or is too slow, gives the fallback."""
+
+    def __init__(self, engine: "Engine", renderers: Mapping[str, Renderer]) -> None:
+        self._engine, self._renderers = engine, renderers
+
+    def start(self, request: Render) -> None:
+        self._engine.tasks.spawn(self._render(request))
+
+    async def _render(self, request: Render) -> None:
+        result = None
+        try:
+            async with asyncio.timeout(request.seconds):
+                result = await self._ask(request)
+        except Exception as error:
+            log.warning("A render failed", exc_info=error, extra={"source": request.source})
+        self._engine.committer.tell(Rendered(request.conversation, request.entry, result))
+
+    async def _ask(self, request: Render) -> Content | None:
+        if request.origin:
+            door: Any = self._engine.doors.by_name[request.origin.door]
+            rendered: Content | None = await door.render(request)
+            return rendered
+        notices = [
+            {"eventId": n.id, "timestamp": n.timestamp, "data": msgspec.json.decode(n.data)}
+            for n in request.notices
+        ]
+        text = await self._renderers[request.source](request.key, notices, request.dropped)
+        return content.checked(text, what="rendered text")
+
+    async def take_offers(self) -> None:
+        """Take the renders that other workers have frozen for the doors that this one holds."""
+        for door in sorted(self._engine.host.doors - {""}):
+            for conversation, entry in await self._engine.query("offers", door):
+                self._engine.committer.tell(TakeOffer(conversation, door, entry))

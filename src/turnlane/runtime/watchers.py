@@ -1,0 +1,186 @@
+"""Streams of updates. A watcher that falls behind loses its buffer and catches up by number."""
+
+import asyncio
+from collections import deque
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+
+from turnlane.core import lookups
+from turnlane.core.conversations import Mark
+from turnlane.core.errors import ShuttingDown, StoreUnavailable
+from turnlane.core.model import Summary, Update
+from turnlane.runtime.committer import ignore
+
+if TYPE_CHECKING:
+    from turnlane.runtime.engine import Engine
+
+T = TypeVar("T")
+
+BUFFERED_UPDATES = 2048
+BUFFERED_SUMMARIES = 50_000
+
+
+class Watcher(Generic[T]):
+    """An async iterator that is subscribed from the moment it is made, and ends at shutdown.
+
+    Awaiting it waits until its starting point is fixed.
+    """
+
+    #: The number of the latest update that it has taken in.
+    seq = 0
+
+    def __init__(self, engine: "Engine") -> None:
+        self._engine = engine
+        self._stirred = asyncio.Event()
+        self._ended = False
+
+    def end(self) -> None:
+        """End the stream after what it has already taken in."""
+        self._ended = True
+        self._stirred.set()
+
+    async def aclose(self) -> None:
+        self.end()
+        self._engine.feed.forget(self)
+
+    async def _start(self) -> Self:
+        return self
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self._start().__await__()
+
+    async def __aenter__(self) -> Self:
+        return await self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> T:
+        raise NotImplementedError
+
+    async def _sleep(self) -> None:
+        if self._ended:
+            raise StopAsyncIteration
+        self._stirred.clear()
+        await self._stirred.wait()
+
+
+class SummaryWatcher(Watcher[Summary]):
+    """The latest summary of each conversation that changes. It ends if too far behind."""
+
+    def __init__(self, engine: "Engine") -> None:
+        super().__init__(engine)
+        self._latest: dict[str, Summary] = {}
+
+    def take(self, summary: Summary) -> None:
+        if len(self._latest) >= BUFFERED_SUMMARIES:
+            self.end()
+        elif not self._ended:
+            earlier = self._latest.get(summary.id)
+            self._latest[summary.id] = earlier if earlier and earlier.seq > summary.seq else summary
+            self._stirred.set()
+
+    async def __anext__(self) -> Summary:
+        while not self._latest:
+            await self._sleep()
+        return self._latest.pop(next(iter(self._latest)))
+
+
+class UpdateWatcher(Watcher[Update]):
+    """One conversation's updates, each once and in order, with its streamed text."""
+
+    def __init__(self, engine: "Engine", conversation: str, after: int | None) -> None:
+        super().__init__(engine)
+        self.conversation, self.seq = conversation, after or 0
+        self._buffer: deque[Update] = deque()
+        self._behind, self._reading = True, False
+        #: For each lane, the attempt that it is streaming and how much of that has been passed on.
+        self._streams: dict[str | None, tuple[str | None, int | None, int]] = {}
+        self._mark: asyncio.Future[int] | None = None
+        if after is None:
+            # As a command, "now" falls between the caller's earlier commands and its later ones.
+            self._mark = engine.committer.submit(Mark(conversation))
+            self._mark.add_done_callback(ignore)
+
+    async def _start(self) -> Self:
+        if self._mark:
+            try:
+                self.seq = await asyncio.shield(self._mark)
+            except (StoreUnavailable, ShuttingDown):
+                self.seq = await self._engine.read(self.conversation, lambda s: s.conversation.seq)
+            self._mark = None
+        return self
+
+    def take(self, updates: list[Update]) -> None:
+        """Take in what a commit has just stored."""
+        fits = len(self._buffer) + len(updates) <= BUFFERED_UPDATES
+        if self._behind or self._reading or not fits or updates[0].seq != self.seq + 1:
+            self.fall_behind()
+        else:
+            self._buffer += updates
+            self.seq += len(updates)
+            self._stirred.set()
+
+    def take_delta(self, delta: Update) -> None:
+        """Take in streamed text, leaving out what has been passed on already."""
+        if self._behind or self._reading:
+            return
+        turn, attempt, passed = self._streams.get(delta.lane, (None, None, 0))
+        passed = passed if (turn, attempt) == (delta.turn, delta.attempt) else 0
+        offset, text = delta.offset or 0, delta.text or ""
+        if offset > passed or len(self._buffer) >= 2 * BUFFERED_UPDATES:
+            self.fall_behind()
+        elif offset + len(text) > passed:
+            if offset < passed:
+                delta.offset, delta.text = passed, text[passed - offset :]
+            self._streams[delta.lane] = (delta.turn, delta.attempt, offset + len(text))
+            self._buffer.append(delta)
+            self._stirred.set()
+
+    def fall_behind(self) -> None:
+        """Have it read from the store before it goes on."""
+        self._behind = True
+        self._stirred.set()
+
+    async def __anext__(self) -> Update:
+        while not self._buffer:
+            if self._behind and self._engine.is_open:
+                await self.catch_up()
+            else:
+                await self._sleep()
+        return self._buffer.popleft()
+
+    async def catch_up(self) -> None:
+        """Read the next updates from the store."""
+        await self._start()
+        if self._reading or not self._behind:
+            await asyncio.sleep(0)
+            return
+        self._behind, self._reading = False, True
+        try:
+            updates, streamed = await self._engine.read(
+                self.conversation, lambda state: lookups.updates(state, self.seq)
+            )
+        except StoreUnavailable:
+            self._behind = not self._ended
+            await asyncio.sleep(0 if self._ended else 1)
+            return
+        except BaseException:
+            self._behind = True
+            raise
+        finally:
+            self._reading = False
+        self._buffer += updates
+        self.seq = (updates[-1].seq or 0) if updates else self.seq
+        again, self._behind = self._behind or streamed is None, False
+        for delta in streamed or ():
+            self.take_delta(self._engine.feed.freshest(delta))
+        self._behind |= again
+
+    async def aclose(self) -> None:
+        self._behind = False
+        self._buffer.clear()
+        await super().aclose()
