@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import msgspec
@@ -69,6 +69,10 @@ class Port:
     def submit(self, command: Command[T]) -> "asyncio.Future[T]":
         """Queue a command of the core. Commands are decided in the order of these calls."""
         return self._engine.admit(command)
+
+    def spawn(self, coroutine: Coroutine[Any, Any, Any]) -> "asyncio.Task[Any]":
+        """Start a task that is cancelled when the inbox closes."""
+        return self._engine.tasks.spawn(coroutine)
 
     async def read(self, conversation: str, lookup: Callable[[State], T]) -> T:
         return await self._engine.read(conversation, lookup)
