@@ -1,0 +1,1 @@
+"""What the framework adapters share. An adapter only translates; the rules are here."""

@@ -1,0 +1,96 @@
+"""Takes a framework through one attempt, from the history to the reply."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any, Protocol, TypeVar
+
+from turnlane.agents.durable import faults, history, record
+from turnlane.agents.durable.history import Line
+from turnlane.agents.durable.prompt import Prompt
+from turnlane.agents.durable.run import Run
+from turnlane.core import limits
+from turnlane.core.errors import RetryLater
+from turnlane.core.model import Reply
+from turnlane.runtime.turn import Turn
+
+CONTEXT_TOKENS = 100_000
+#: The rest is for the instructions, the tools and the turn's own work.
+HISTORY_SHARE = 0.7
+#: With base64's third on top, this stays under the 32 MB that providers take in one request.
+IMAGE_BYTES = 20 * limits.MIB
+
+T = TypeVar("T")
+
+#: A value, or a function of the turn that gives it, plain or async.
+PerTurn = T | Callable[[Turn], T] | Callable[[Turn], Awaitable[T]]
+
+
+class Dialogue(Protocol):
+    """A framework's side of an attempt. It begins with a history, and keeps what it adds."""
+
+    async def answer(self, prompt: Prompt) -> str:
+        """Run the user's agent until it has a finished answer."""
+
+
+async def attempt(
+    turn: Turn,
+    framework: str,
+    begin: Callable[[Run, list[Line]], Dialogue],
+    context_tokens: int | None,
+) -> Reply:
+    """Answer a turn. What the provider will not take is left out, a little more each time."""
+    run = Run(turn, framework)
+    await run.recall()
+    room = int((context_tokens or CONTEXT_TOKENS) * HISTORY_SHARE)
+    past = await history.newest_turns(turn, framework, room - history.estimate(turn.messages))
+    old_images = new_images = True
+    while True:  # each pass but the last halves `past` or clears a flag
+        run.rewind(IMAGE_BYTES if new_images else 0)
+        own = sum(file.size or 0 for entry in turn.messages for file in entry.attachments)
+        lines = await history.to_lines(past, IMAGE_BYTES - own if old_images else 0)
+        try:
+            return await _converse(run, begin(run, lines))
+        except Exception as error:
+            _raise_retry(error)
+            if not run.requesting:
+                raise
+            fault = faults.diagnose(error)
+            unfit = fault in ("too_long", "rejected")
+            if fault == "too_long" and past:
+                past = past[(len(past) + 1) // 2 :]
+            elif unfit and history.image_size(lines):
+                old_images = False
+            elif unfit and new_images and run.image_bytes < IMAGE_BYTES:
+                old_images = new_images = False
+            elif (verdict := faults.verdict(error)) is error:
+                raise
+            else:
+                raise verdict from error
+
+
+async def per_turn(hook: Any, turn: Turn) -> Any:
+    """The value of a `PerTurn` for this turn."""
+    value = hook(turn) if callable(hook) else hook
+    return await value if inspect.isawaitable(value) else value
+
+
+def check_context(tokens: int | None) -> None:
+    if tokens is not None:
+        limits.check_count("context_tokens", tokens, 1)
+
+
+async def _converse(run: Run, dialogue: Dialogue) -> Reply:
+    """The model believes that each finished answer was heard, so the reply holds them all."""
+    answers: list[str] = []
+    while prompt := await run.checkpoint():
+        run.reopenings = len(answers)
+        answers.append(await dialogue.answer(prompt))
+        run.answered(answers[-1])
+    return Reply("\n\n".join(filter(None, answers)) or None, data=record.to_data(run.responses))
+
+
+def _raise_retry(error: Exception) -> None:
+    """A tool's `RetryLater` counts, however the framework has wrapped it."""
+    for cause in faults.causes(error):
+        if isinstance(cause, RetryLater):
+            raise cause from None

@@ -1,0 +1,236 @@
+"""One attempt as a framework sees it: checkpoints, and responses and tool calls as steps."""
+
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from typing import Any, TypeVar
+
+import msgspec
+
+from turnlane.agents.durable import record, sources
+from turnlane.agents.durable.history import count_through
+from turnlane.agents.durable.prompt import Prompt, prompt
+from turnlane.agents.durable.record import Call, Response, Result
+from turnlane.core.errors import Invalid, NoAnswer, NotDone, Uncertain
+from turnlane.core.limits import escape_id
+from turnlane.core.model import Tool
+from turnlane.runtime.turn import Turn
+
+REOPENINGS = 3
+ACTIVITY_CHARS = 4000
+APPROVE, DENY = "approve", "deny"
+
+T = TypeVar("T")
+Stored = TypeVar("Stored", Response, Result)
+
+
+class Run:
+    """The steps of a turn, and how far the framework has come through them.
+
+    A step's name may be used once in an attempt, while a framework may go over the same ground
+    twice, so what has finished is also kept here.
+    """
+
+    def __init__(self, turn: Turn, framework: str) -> None:
+        self.turn = turn
+        self.responses: list[Response] = []
+        #: True from the start of a model request until it has succeeded.
+        self.requesting = False
+        self._framework = framework
+        self._results: dict[str, Result] = {}
+        self._answers: dict[str, str | None] = {}
+        self._offered: Collection[str] = ()
+        self._streamed = 0  # how many responses this attempt has shown
+        self._speaker = 0  # the last response that it has shown any text of
+        self.rewind(0)
+
+    def rewind(self, image_bytes: int) -> None:
+        """Go back to the turn's start. What has finished since is replayed, not repeated."""
+        self.reopenings = 0
+        self.image_bytes = image_bytes
+        self.requesting = False
+        self._number = 0  # responses so far
+        self._shown = 0  # entries so far
+        self._checked = -1  # the value of `_number` at the last checkpoint
+
+    async def recall(self) -> None:
+        """Load earlier attempts' responses, which say where each entry was folded in."""
+
+        async def unfinished() -> None:
+            raise NotDone
+
+        while self.turn.attempt > 1:
+            name = record.response_step(len(self.responses) + 1)
+            try:
+                stored = await self.turn.step(name, unfinished, if_uncertain="rerun")
+            except NotDone:
+                return
+            self.responses.append(self._load(stored, Response))
+
+    async def checkpoint(self) -> Prompt | None:
+        """The entries that the next model request adds, if there are any."""
+        if self._checked == self._number:
+            return None
+        self._checked = self._number
+        if self._number < len(self.responses):
+            seen = count_through(self.turn.messages, self.responses[self._number].after)
+        else:
+            if self.reopenings < REOPENINGS:
+                await self.turn.fold()
+            seen = len(self.turn.messages)
+        if seen <= self._shown:
+            return None
+        added = await prompt(self.turn.messages[self._shown : seen], self.image_bytes)
+        self.image_bytes -= sum(len(image.data) for image in added.images)
+        self._shown = seen
+        return added
+
+    async def respond(
+        self,
+        request: Callable[[], Awaitable[T]],
+        save: Callable[[T], Response],
+        load: Callable[[Response], T],
+    ) -> T:
+        """The model's next response: the stored one, or else that of `request`."""
+        number = self._number + 1
+        live: list[T] = []
+
+        async def step() -> Any:
+            live.append(await request())
+            response = save(live[0])
+            response.framework = self._framework
+            response.after = self.turn.messages[self._shown - 1].id
+            for call in response.calls:
+                call.offered = call.name in self._offered
+            return msgspec.to_builtins(response)
+
+        if number > len(self.responses):
+            self.requesting = True
+            stored = await self.turn.step(record.response_step(number), step, if_uncertain="rerun")
+            self.requesting = False
+            self.responses.append(self._load(stored, Response))
+        response = self.responses[number - 1]
+        if number > max(self._streamed, self._speaker):
+            await self._show(response.text)
+        self._number, self._streamed = number, max(self._streamed, number)
+        return live[0] if live else load(response)
+
+    async def stream(self, text: str) -> None:
+        """Show more of the response that the model is writing. At any other time, do nothing."""
+        if self.requesting:
+            await self._show(text)
+
+    async def call(
+        self,
+        call: Call,
+        execute: Callable[[], Awaitable[T]],
+        save: Callable[[T], Result],
+        load: Callable[[Result], T],
+        pauses: tuple[type[Exception], ...] = (),
+    ) -> T:
+        """A tool call's result: the stored one, that of `execute`, or else that it is uncertain.
+
+        `pauses` are what the framework has a tool raise, before any effect, to ask a person.
+        """
+        name = record.call_step(self._number, call)
+        if name in self._results:
+            return load(self._results[name])
+        live: list[T] = []
+
+        async def step() -> Any:
+            try:
+                live.append(await execute())
+            except pauses as pause:
+                raise _Paused from pause
+            result = save(live[0])
+            result.framework, result.text = self._framework, record.clip(result.text)
+            return msgspec.to_builtins(result)
+
+        await self._report(call, "started", input=_preview(call))
+        try:
+            stored = await self.turn.step(name, step, input=call.arguments, if_uncertain="raise")
+            result = self._load(stored, Result)
+        except Uncertain:
+            result = Result(record.UNCERTAIN, failed=True)
+        except _Paused as paused:
+            raise paused.__cause__ or paused from None
+        except Exception:
+            await self._report(call, "failed")
+            raise
+        self._results[name] = result
+        self.told({call.id: result.text})
+        state = "failed" if result.failed else "finished"
+        await self._report(call, state, output=record.clip(result.text, ACTIVITY_CHARS))
+        return live[0] if live else load(result)
+
+    def told(self, results: Mapping[str, str]) -> None:
+        """Keep, for later turns, what the model was given for the latest response's calls."""
+        for call in self.responses[self._number - 1].calls if self._number else ():
+            if call.id in results:
+                call.result = record.clip(results[call.id])
+
+    def answered(self, text: str) -> None:
+        """Keep an answer that is not the model's own last words, such as a tool's result."""
+        if self._number and text != (response := self.responses[self._number - 1]).text:
+            response.answer = text
+
+    async def ask(self, key: str, text: str, options: list[str] | None) -> str | None:
+        """The person's answer, or `None` if none came in time.
+
+        It is a step so that silence is stored too: the responses after it were made knowing that.
+        """
+        name = escape_id(f"question {self._number} {key}")
+
+        async def step() -> str | None:
+            try:
+                return await self.turn.ask(name, text, options)
+            except NoAnswer:
+                return None
+
+        if name not in self._answers:
+            self._answers[name] = await self.turn.step(name, step, if_uncertain="rerun")
+        return self._answers[name]
+
+    async def refusal(self, call: Call, text: str | None = None) -> str | None:
+        """Ask for a call's approval. Returns what to tell the model if it is not given."""
+        text = text or f"Allow {call.name} with {call.arguments}?"
+        answer = await self.ask(f"{call.name} {call.id}", text, [APPROVE, DENY])
+        if answer == APPROVE:
+            return None
+        why = "the person denied it" if answer else "nobody approved it in time"
+        return f"This call was not run: {why}."
+
+    def tools(self, own: Collection[str]) -> list[Tool]:
+        """The sources' tools, named apart from the agent's `own`."""
+        called = [call.name for r in self.responses for call in r.calls if call.offered]
+        offered = sources.offer(self.turn.tools, own, called)
+        self._offered = {*self._offered, *offered}
+        return list(offered.values())
+
+    async def _show(self, text: str) -> None:
+        if text:
+            gap = "\n\n" if 0 < self._speaker <= self._number else ""
+            self._speaker = self._number + 1
+            await self.turn.stream(gap + text)
+
+    async def _report(self, call: Call, state: str, **detail: Any) -> None:
+        await self.turn.emit("tool", {"id": call.id, "name": call.name, "state": state, **detail})
+
+    def _load(self, stored: Any, shape: type[Stored]) -> Stored:
+        loaded = record.load(stored, shape)
+        if loaded is None:
+            raise Invalid(
+                "This turn's steps were stored by another version of the adapter, which alone "
+                "can go on with it. Send the message again."
+            )
+        if loaded.framework != self._framework:
+            loaded.native = None
+        return loaded
+
+
+class _Paused(NotDone):
+    """Carries a framework's pause out of a step, which may then run again."""
+
+
+def _preview(call: Call) -> Any:
+    if len(call.arguments) > ACTIVITY_CHARS:
+        return record.clip(call.arguments, ACTIVITY_CHARS)
+    return call.parsed()

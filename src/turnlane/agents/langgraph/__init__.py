@@ -1,0 +1,9 @@
+"""Runs a LangGraph graph, or a LangChain agent, as a turnlane agent."""
+
+from turnlane import extras
+
+with extras.required("langgraph"):
+    from turnlane.agents.langgraph.dialogue import adapt
+    from turnlane.agents.langgraph.sources import SourceTools, source_tools
+
+__all__ = ["SourceTools", "adapt", "source_tools"]

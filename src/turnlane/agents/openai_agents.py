@@ -1,0 +1,317 @@
+"""Runs an agent of the OpenAI Agents SDK as a turnlane agent."""
+
+import base64
+import copy
+import json
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from turnlane import extras
+from turnlane.agents.durable.attempt import PerTurn, attempt, check_context, per_turn
+from turnlane.agents.durable.history import Line
+from turnlane.agents.durable.prompt import Prompt
+from turnlane.agents.durable.record import Call, Response, Result
+from turnlane.agents.durable.run import Run
+from turnlane.core.errors import Invalid, NotDone, RetryLater
+from turnlane.core.model import Reply, Tool
+from turnlane.runtime.attempts import Agent
+from turnlane.runtime.turn import Turn
+
+with extras.required("openai-agents"):
+    import agents as sdk
+    from agents.items import TResponseStreamEvent
+    from agents.tool_context import ToolContext
+    from openai.types import responses as wire
+    from pydantic_core import to_json, to_jsonable_python
+
+__all__ = ["adapt"]
+
+# The SDK runs these on this machine by paths of their own, where they cannot be made steps.
+_NOT_STEPS = (
+    sdk.ApplyPatchTool,
+    sdk.ComputerTool,
+    sdk.CustomTool,
+    sdk.LocalShellTool,
+    sdk.ShellTool,
+)
+_OWNS_HISTORY = {"session", "conversation_id", "previous_response_id", "auto_previous_response_id"}
+
+
+def adapt(
+    agent: sdk.Agent[Any],
+    *,
+    context: PerTurn[Any] = None,
+    options: PerTurn[Mapping[str, Any]] | None = None,
+    context_tokens: int | None = None,
+) -> Agent:
+    """Make an agent function that streams, folds, asks for approvals and survives a crash.
+
+    `context` is the run's context, and `options` further keywords for `Runner.run_streamed`, such
+    as `run_config`. Each may be a function of the turn. `context_tokens` is the model's context.
+    Raises `Invalid` for what is not an agent, or has a tool that a replay would run twice.
+    """
+    if not isinstance(agent, sdk.Agent):
+        raise Invalid(f"adapt() takes an agents.Agent, not {type(agent).__name__}.")
+    _check_tools(agent.tools)
+    check_context(context_tokens)
+
+    async def adapted(turn: Turn) -> Reply:
+        keywords = dict(await per_turn(options, turn) or {}, context=await per_turn(context, turn))
+        if rivals := sorted(_OWNS_HISTORY & keywords.keys()):
+            raise Invalid(f"The transcript owns the history. Take `{rivals[0]}` out of `options`.")
+
+        def begin(run: Run, history: list[Line]) -> _Dialogue:
+            return _Dialogue(agent, dict(keywords), run, history)
+
+        return await attempt(turn, "openai-agents", begin, context_tokens)
+
+    return adapted
+
+
+class _Dialogue:
+    """Drives copies of the user's agents, whose models and tools go through the run."""
+
+    def __init__(
+        self, agent: sdk.Agent[Any], options: dict[str, Any], run: Run, history: list[Line]
+    ) -> None:
+        config = options.pop("run_config", None) or {}
+        self._config = config if isinstance(config, sdk.RunConfig) else sdk.RunConfig(**config)
+        # Each copy holds the overriding model itself, inside its steps.
+        own = replace(self._config, model=None, tool_error_formatter=self._format_error)
+        self._context = options.pop("context")
+        self._options = {**options, "run_config": own}
+        self._run = run
+        self._items = [item for line in history for item in _to_items(line)]
+        self._copies: dict[int, sdk.Agent[Any]] = {}
+        self._not_done: dict[str, BaseException] = {}
+        self._agent = self._copy(agent)
+
+    async def answer(self, prompt: Prompt) -> str:
+        items = [*self._items, *_to_items(prompt)]
+        result = await self._advance(items, context=self._context)
+        while result.interruptions or (self._paused and result.final_output is None):
+            state = result.to_state()
+            for approval in result.interruptions:
+                call = Call(approval.call_id or "", approval.name or "", approval.arguments or "{}")
+                if refusal := await self._run.refusal(call):
+                    state.reject(approval, rejection_message=refusal)
+                else:
+                    state.approve(approval)
+            if not result.interruptions and (folded := await self._run.checkpoint()):
+                state.add_input(list(_to_items(folded)))
+            result = await self._advance(state, tools_only=bool(result.interruptions))
+        self._agent, self._items = result.last_agent, result.to_input_list(mode="normalized")
+        output = result.final_output
+        return output if isinstance(output, str) else to_json(output, fallback=str).decode()
+
+    async def _advance(
+        self, input: Any, tools_only: bool = False, **keywords: Any
+    ) -> sdk.RunResultStreaming:
+        """Run one model request and its tools. Input added between two is guarded and kept."""
+        self._result = sdk.Runner.run_streamed(self._agent, input, **self._options, **keywords)
+        self._paused = False
+        if tools_only:
+            self._pause()
+        try:
+            async for _ in self._result.stream_events():
+                pass
+        except BaseException:
+            self._result.cancel()
+            raise
+        self._run.told(_results(self._result.to_input_list()))
+        return self._result
+
+    def _pause(self) -> None:
+        self._paused = True
+        self._result.cancel(mode="after_turn")
+
+    def _copy(self, agent: sdk.Agent[Any]) -> sdk.Agent[Any]:
+        if id(agent) in self._copies:
+            return self._copies[id(agent)]
+        twin = self._copies[id(agent)] = copy.copy(agent)
+        model = self._config.model or agent.model
+        if not isinstance(model, sdk.Model):
+            model = self._config.model_provider.get_model(model)
+        twin.model = _Steps(model, self._run, self._pause)
+        twin.handoffs = [self._handoff(target) for target in agent.handoffs]
+
+        async def get_all_tools(run_context: sdk.RunContextWrapper[Any]) -> list[sdk.Tool]:
+            own = await agent.get_all_tools(run_context)
+            _check_tools(own)
+            tools = [*own, *map(_tool, self._run.tools({tool.name for tool in own}))]
+            return [self._step(t) if isinstance(t, sdk.FunctionTool) else t for t in tools]
+
+        # Unlike `tools`, this also sees the tools of the agent's MCP servers.
+        twin.get_all_tools = get_all_tools  # type: ignore[method-assign]
+        return twin
+
+    def _handoff(self, target: sdk.Agent[Any] | sdk.Handoff[Any, Any]) -> sdk.Handoff[Any, Any]:
+        handoff = sdk.handoff(target) if isinstance(target, sdk.Agent) else target
+
+        async def invoke(context: sdk.RunContextWrapper[Any], arguments: str) -> sdk.Agent[Any]:
+            return self._copy(await handoff.on_invoke_handoff(context, arguments))
+
+        return replace(handoff, on_invoke_handoff=invoke)
+
+    def _step(self, tool: sdk.FunctionTool) -> sdk.FunctionTool:
+        async def invoke(context: ToolContext[Any], arguments: str) -> Any:
+            async def execute() -> Any:
+                output = await tool.on_invoke_tool(context, arguments)
+                if error := self._not_done.pop(context.tool_call_id, None):
+                    raise error
+                return output
+
+            call = Call(context.tool_call_id, tool.name, arguments)
+            return await self._run.call(call, execute, _save_result, _load_result)
+
+        twin = copy.copy(tool)
+        twin.on_invoke_tool = invoke
+        return twin
+
+    def _format_error(self, failure: sdk.ToolErrorFormatterArgs[Any]) -> Any:
+        """The SDK turns a tool's exception into text. These two must reach the step instead."""
+        if isinstance(failure.error, NotDone | RetryLater):
+            self._not_done[failure.call_id] = failure.error
+        formatter = self._config.tool_error_formatter
+        return formatter(failure) if formatter else None
+
+
+class _Steps(sdk.Model):
+    """A model whose every response is a step, and which pauses the run if more is to come."""
+
+    def __init__(self, model: sdk.Model, run: Run, pause: Callable[[], None]) -> None:
+        self._model, self._run, self._pause = model, run, pause
+
+    def __getattribute__(self, name: str) -> Any:
+        """All else is the user's model's: its default settings, retry advice and clean-up."""
+        if name in ("_model", "_run", "_pause", "stream_response", "__class__"):
+            return object.__getattribute__(self, name)
+        return getattr(self._model, name)
+
+    async def get_response(self, *args: Any, **keywords: Any) -> sdk.ModelResponse:
+        raise NotImplementedError("The adapter always streams.")
+
+    async def stream_response(
+        self, *args: Any, **keywords: Any
+    ) -> AsyncIterator[TResponseStreamEvent]:
+        async def request() -> wire.Response:
+            return await _collect(self._model.stream_response(*args, **keywords), self._run)
+
+        response = await self._run.respond(request, _save, _load)
+        if not response.output_text or any(i.type == "function_call" for i in response.output):
+            self._pause()
+        yield wire.ResponseCompletedEvent.model_construct(
+            type="response.completed", response=response, sequence_number=0
+        )
+
+
+class _StreamError(sdk.ModelBehaviorError):
+    """An error inside a stream, with the status that it would have had before the stream began."""
+
+    def __init__(self, event: Any) -> None:
+        response = getattr(event, "response", None)
+        error = (response.error or response.incomplete_details) if response else event
+        code = getattr(error, "code", None) or getattr(error, "reason", "")
+        super().__init__(f"The model's stream ended with {event.type}: {code}.")
+        self.status_code = {"rate_limit_exceeded": 429, "server_error": 500}.get(code, 400)
+
+
+async def _collect(events: AsyncIterator[TResponseStreamEvent], run: Run) -> wire.Response:
+    output: list[wire.ResponseOutputItem] = []
+    response = None
+    async for event in events:
+        if event.type == "response.output_text.delta":
+            await run.stream(event.delta)
+        elif event.type == "response.output_item.done":
+            output.append(event.item)
+        elif event.type == "response.completed":
+            response = event.response
+        elif event.type in ("error", "response.failed", "response.incomplete"):
+            raise _StreamError(event)
+    if response is None:
+        raise ConnectionError("The model's stream ended before its response did.")
+    response.output = response.output or output
+    return response
+
+
+def _check_tools(tools: Iterable[sdk.Tool]) -> None:
+    for tool in tools:
+        if isinstance(tool, _NOT_STEPS):
+            raise Invalid(
+                f"A {type(tool).__name__} would run again after a crash. Make it a function tool."
+            )
+
+
+def _tool(offered: Tool) -> sdk.FunctionTool:
+    async def invoke(context: ToolContext[Any], arguments: str) -> str:
+        try:
+            parsed = json.loads(arguments or "{}")
+        except ValueError:
+            parsed = None
+        if not isinstance(parsed, dict):
+            return "This call was not run: its arguments are not a JSON object."
+        return await offered.call(parsed)
+
+    return sdk.FunctionTool(
+        offered.name, offered.description, offered.input_schema, invoke, strict_json_schema=False
+    )
+
+
+def _to_items(line: Line) -> Iterator[Any]:
+    if isinstance(line, Response):
+        yield from sdk.ModelResponse(_load(line).output, sdk.Usage(), None).to_input_items()
+        for call in line.calls:
+            yield {"type": "function_call_output", "call_id": call.id, "output": call.result}
+        return
+    content: list[dict[str, str]] = [{"type": "input_text", "text": line.text}]
+    for image in line.images:
+        url = f"data:{image.media_type};base64,{base64.b64encode(image.data).decode()}"
+        content.append({"type": "input_image", "image_url": url, "detail": "auto"})
+    yield {"role": "user", "content": content if line.images else line.text}
+
+
+def _save(response: wire.Response) -> Response:
+    calls = [
+        Call(item.call_id, item.name, item.arguments)
+        for item in response.output
+        if item.type == "function_call"
+    ]
+    output = [item.model_dump(mode="json", exclude_unset=True) for item in response.output]
+    return Response(response.output_text, calls, output)
+
+
+def _load(response: Response) -> wire.Response:
+    output = response.native
+    if output is None:
+        text = {"type": "output_text", "text": response.text, "annotations": []}
+        message = {"type": "message", "role": "assistant", "status": "completed", "content": [text]}
+        output = [message] if response.text else []
+        output += [
+            {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.arguments}
+            for c in response.calls
+        ]
+    return wire.Response.model_construct(id=None, output=output, usage=None)
+
+
+def _save_result(output: Any) -> Result:
+    call = wire.ResponseFunctionToolCall(type="function_call", call_id="", name="", arguments="")
+    told = sdk.ItemHelpers.tool_call_output_item(call, output)["output"]
+    if isinstance(told, str):
+        return Result(told, native=told)
+    return Result(_text(told), native=to_jsonable_python(output))
+
+
+def _load_result(result: Result) -> Any:
+    return result.text if result.native is None else result.native
+
+
+def _results(items: Iterable[Any]) -> dict[str, str]:
+    outputs = (item for item in items if item.get("type") == "function_call_output")
+    return {item["call_id"]: _text(item["output"]) for item in outputs}
+
+
+def _text(output: Any) -> str:
+    if isinstance(output, str):
+        return output
+    return "\n".join(part.get("text", f"[{part['type']}]") for part in output)

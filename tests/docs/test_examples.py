@@ -1,0 +1,92 @@
+"""The Python in the README and the manual works as printed.
+
+A block with `asyncio.run(` in it is a whole program, and is run in an empty folder. If "It
+prints:" and a text block follow it, that is its output. Any other block is compiled, and what it
+imports from turnlane must exist. A comment on the line before a block changes this:
+`<!-- run -->`, `<!-- not run: why -->`, or `<!-- file: name.py -->`, which puts the block in the
+folder of the page's programs.
+"""
+
+import ast
+import importlib
+import os
+import re
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+BLOCK = re.compile(
+    r"(?:<!-- (?P<directive>[^\n]*?) -->\n+)?"
+    r"^ *```python\n(?P<code>.*?)^ *```$"
+    r"(?:\s*It prints:\s*^```text\n(?P<prints>.*?)^```$)?",
+    re.DOTALL | re.MULTILINE,
+)
+SETTINGS = re.compile(r"TURNLANE_|OPENAI_|ANTHROPIC_|LANGSMITH_|LANGCHAIN_|TELEGRAM_")
+OFFLINE = {"PYDANTIC_AI_NO_BANNER": "1", "OPENAI_AGENTS_DISABLE_TRACING": "1"}
+
+
+@dataclass
+class Block:
+    page: str
+    line: int
+    directive: str
+    code: str
+    prints: str | None
+
+    def __str__(self) -> str:
+        return f"{self.page}:{self.line}"
+
+    @property
+    def runs(self) -> bool:
+        whole = "asyncio.run(" in self.code and not self.directive.startswith("not run")
+        return whole or self.directive == "run"
+
+
+def blocks():
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+        text = page.read_text(encoding="utf-8")
+        for found in BLOCK.finditer(text):
+            line = text.count("\n", 0, found.start("code"))
+            code = textwrap.dedent(found["code"])
+            yield Block(page.name, line, found["directive"] or "", code, found["prints"])
+
+
+BLOCKS = list(blocks())
+
+
+@pytest.mark.parametrize("block", [block for block in BLOCKS if block.runs], ids=str)
+def test_a_program_runs_and_prints_what_its_page_says(block, tmp_path):
+    for other in BLOCKS:
+        if other.page == block.page and other.directive.startswith("file: "):
+            (tmp_path / other.directive.removeprefix("file: ")).write_text(other.code, "utf-8")
+    (tmp_path / "example.py").write_text(block.code, "utf-8")
+    env = {name: value for name, value in os.environ.items() if not SETTINGS.match(name)}
+    done = subprocess.run(
+        [sys.executable, "example.py"],
+        cwd=tmp_path,
+        env=env | OFFLINE,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=100,
+    )
+    assert done.returncode == 0, done.stderr
+    if block.prints is not None:
+        assert done.stdout == block.prints, done.stderr
+
+
+@pytest.mark.parametrize("block", [block for block in BLOCKS if not block.runs], ids=str)
+def test_a_fragment_compiles_and_imports_only_what_exists(block):
+    for node in ast.walk(ast.parse(block.code, str(block))):
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("turnlane"):
+            module = importlib.import_module(node.module)
+            assert [name.name for name in node.names if not hasattr(module, name.name)] == []
+
+
+def test_the_tutorials_programs_are_found():
+    assert any(block.runs and block.prints for block in BLOCKS if block.page == "first-agent.md")
