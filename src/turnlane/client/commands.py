@@ -7,7 +7,7 @@ import time
 import uuid
 import weakref
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self, TypeVar, overload
+from typing import Any, Literal, Self, TypeVar, Unpack, overload
 from urllib.parse import quote, unquote
 
 import httpx
@@ -36,6 +36,7 @@ from turnlane.core.model import (
     Update,
     Upload,
 )
+from turnlane.core.policy import Fields, Preset
 
 T = TypeVar("T")
 
@@ -82,13 +83,12 @@ class Client:
         lane: str = "main",
         mode: Mode | None = None,
         attachments: Sequence[Upload] = (),
-        meta: dict[str, Any] | None = None,
+        meta: Mapping[str, Any] | None = None,
     ) -> Message:
         """Send a message, durably. It always has an id, so a lost answer never makes two."""
-        limits.check_json("meta", meta, limits.META_BYTES, limits.META_DEPTH)
         given = uuid.uuid4().hex if id is None else id
         body = {"text": text, "id": given, "sender": sender, "lane": lane, "mode": mode}
-        files = {"attachments": _uploads(attachments), "meta": meta}
+        files = _beside_text(attachments, meta)
         try:
             message = await self._call(
                 Message, "POST", conversation, "/messages", body=body | files, repeatable=True
@@ -195,10 +195,13 @@ class Client:
         """Make the agent's history start afresh."""
         return await self._call(Status, "POST", conversation, "/reset")
 
-    async def set_policy(self, conversation: str, **fields: Any) -> Status:
+    async def set_policy(
+        self, conversation: str, *, preset: Preset | None = None, **fields: Unpack[Fields]
+    ) -> Status:
         """Override fields of the conversation's policy. A `preset` first clears its overrides."""
-        limits.check_json("policy", fields, limits.META_BYTES)
-        return await self._call(Status, "PATCH", conversation, "/policy", body=fields)
+        body = {**fields} if preset is None else {**fields, "preset": preset}
+        limits.check_json("policy", body, limits.META_BYTES)
+        return await self._call(Status, "PATCH", conversation, "/policy", body=body)
 
     async def status(self, conversation: str) -> Status:
         """The conversation's lanes, policy and outbox."""
@@ -259,7 +262,7 @@ class Client:
         conversation: str,
         source: str,
         id: str,
-        text: str,
+        text: str | None = None,
         *,
         key: str | None = None,
         initial: bool = False,
@@ -268,14 +271,13 @@ class Client:
         wake: bool = True,
         lane: str = "main",
         sender: str | None = None,
-        meta: dict[str, Any] | None = None,
+        meta: Mapping[str, Any] | None = None,
         attachments: Sequence[Upload] = (),
     ) -> Receipt:
         """Push an event. The same `id` again gets the same receipt."""
         limits.check_json("data", data, limits.NOTICE_DATA_BYTES)
-        limits.check_json("meta", meta, limits.META_BYTES, limits.META_DEPTH)
         event = {"id": id, "text": text, "key": key, "initial": initial, "deferred": deferred}
-        extra = {"data": data, "meta": meta, "attachments": _uploads(attachments)}
+        extra = {"data": data, **_beside_text(attachments, meta)}
         return await self._event(
             conversation, source, wake=wake, lane=lane, sender=sender, **event, **extra
         )
@@ -340,7 +342,7 @@ class Client:
         try:
             return msgspec.json.decode(response.content or b"null", type=shape)
         except msgspec.DecodeError as error:
-            raise self._connection.unreachable(f"what does gave another answer: {error}") from None
+            raise self._connection.unreachable(f"something else answered: {error}") from None
 
     def _attach(self, file: Attachment, conversation: str) -> None:
         file.__dict__["fetch"] = functools.partial(self._bytes, conversation, file.id)
@@ -361,11 +363,14 @@ def _message(id: str) -> str:
     return f"/messages/{_segment('message id', id)}"
 
 
-def _uploads(attachments: Any) -> Any:
-    """Mappings as JSON takes them. Anything else goes as it is, for the server to refuse."""
-    if not isinstance(attachments, list | tuple):
-        return attachments
-    return [dict(file) if isinstance(file, Mapping) else file for file in attachments]
+def _beside_text(attachments: Any, meta: Any) -> dict[str, Any]:
+    """Mappings as JSON takes them. Any other shape goes as it is, for the server to refuse."""
+    if isinstance(attachments, list | tuple):
+        attachments = [dict(file) if isinstance(file, Mapping) else file for file in attachments]
+    meta = dict(meta) if isinstance(meta, Mapping) else meta
+    # Checked here, since encoding would quietly turn NaN into null and a date into text.
+    limits.check_json("meta", meta, limits.META_BYTES, limits.META_DEPTH)
+    return {"attachments": attachments, "meta": meta}
 
 
 def _attachments_in(answer: object) -> list[Attachment]:

@@ -53,8 +53,8 @@ class Connection:
 
     async def aclose(self) -> None:
         pooled, self._pooled = self._pooled, None
-        if pooled:
-            await pooled.aclose()
+        for http in filter(None, (pooled, vars(self).pop("_unpooled", None))):
+            await http.aclose()
 
     async def request(
         self, method: str, path: str, *, repeatable: bool = False, **options: Any
@@ -87,7 +87,7 @@ class Connection:
             request = http.build_request(
                 method,
                 path,
-                content=None if body is None else msgspec.json.encode(body),
+                content=None if body is None else _encoded(body),
                 params={name: value for name, value in (query or {}).items() if value is not None},
                 headers=None if body is None else {"Content-Type": "application/json"},
                 timeout=timeout,
@@ -114,12 +114,19 @@ class Connection:
             problem = msgspec.json.decode(response.content)["error"]
             code, message = str(problem["code"]), str(problem["message"])
         except (ValueError, TypeError, KeyError):
-            return self.unreachable(f"what does gave HTTP {response.status_code}")
+            return self.unreachable(f"something else answered, with HTTP {response.status_code}")
         if code in BY_CODE:
             return BY_CODE[code](message)
         newer = TurnlaneError(message)
         vars(newer).update(code=code, status=response.status_code)
         return newer
+
+
+def _encoded(body: dict[str, Any]) -> bytes:
+    for name, value in body.items():
+        if isinstance(value, bytes | bytearray | memoryview):  # It would arrive as base64 text.
+            raise TypeError(f"`{name}` must be a string, not bytes")
+    return msgspec.json.encode(body)
 
 
 def _parsed(url: str) -> httpx.URL:

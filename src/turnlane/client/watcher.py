@@ -95,7 +95,7 @@ class RemoteWatcher(Generic[T]):
         try:
             update = msgspec.json.decode(data, type=self._shape)
         except msgspec.ValidationError as error:
-            raise self._connection.unreachable(f"what does gave {error}") from None
+            raise self._connection.unreachable(f"something else answered: {error}") from None
         except msgspec.DecodeError as error:
             raise httpx.ReadError("the stream was cut in the middle of a line") from error
         if isinstance(update, Update) and update.seq is not None:
@@ -108,7 +108,7 @@ class RemoteWatcher(Generic[T]):
         )
         if not response.headers.get("content-type", "").startswith("text/event-stream"):
             await response.aclose()
-            raise self._connection.unreachable("what does gave no event stream")
+            raise self._connection.unreachable("something else answered, with no event stream")
         self._response = response
         if self._after is None and "turnlane-after" in response.headers:
             self._after = int(response.headers["turnlane-after"])

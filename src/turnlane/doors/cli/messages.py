@@ -1,5 +1,7 @@
 """`send`, `status`, `why` and `export`."""
 
+import asyncio
+import contextlib
 import sys
 from pathlib import Path
 from typing import Any, get_args
@@ -8,6 +10,7 @@ import click
 from msgspec.structs import asdict
 
 from turnlane.client import Client
+from turnlane.core.errors import TurnlaneError
 from turnlane.core.limits import PAGE_ITEMS
 from turnlane.core.model import LaneState, Message, Mode, Question
 from turnlane.doors.cli import files, reports, words
@@ -61,15 +64,18 @@ async def send(
 
 
 async def _settled(client: Client, message: Message) -> Message:
-    """Wait for a message, and say so once if a question stands in its way."""
+    """Wait for a message, and say so whenever a new question stands in its way."""
+    waiting = asyncio.create_task(client.wait(message))
     shown: list[Question] = []
-    while (message := await client.wait(message, LOOK_S)).state in ("queued", "read"):
-        status = await client.status(message.conversation)
-        lane = status.lanes.get(message.lane)
-        if lane and lane.questions and lane.questions != shown:
-            click.echo(reports.why_report(message, status), err=True)
-            shown = lane.questions
-    return message
+    while not (await asyncio.wait([waiting], timeout=LOOK_S))[0]:
+        with contextlib.suppress(TurnlaneError):  # Whether an outage is the end, `wait` decides.
+            status = await client.status(message.conversation)
+            lane = status.lanes.get(message.lane)
+            if lane and lane.questions and lane.questions != shown:
+                now = await client.message(message.conversation, message.id)
+                click.echo(reports.why_report(now, status), err=True)
+                shown = lane.questions
+    return waiting.result()
 
 
 @click.command()

@@ -1,7 +1,6 @@
 """Who may call: the server's token, Host and Origin checks, and a mounting app's `authorize`."""
 
 import hmac
-import inspect
 import ipaddress
 from collections.abc import Awaitable, Callable
 from urllib.parse import urlsplit
@@ -10,7 +9,7 @@ from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import Scope
 
-from turnlane.core.errors import Forbidden, Invalid, Unauthorized
+from turnlane.core.errors import Forbidden, Unauthorized
 from turnlane.core.model import Access
 
 Authorize = Callable[[Request, str | None], Awaitable[Access | None]]
@@ -60,15 +59,6 @@ def _loopback_port(url: str) -> int | None:
         return (parts.port or 0) if local and parts.username is None else None
     except ValueError:
         return None
-
-
-def check_authorize(authorize: object) -> None:
-    """Raise `Invalid` unless `authorize` is an async function, or an object that acts as one."""
-    if not any(map(inspect.iscoroutinefunction, (authorize, type(authorize).__call__))):
-        raise Invalid(
-            "`authorize` must be `async def authorize(request, conversation)`, "
-            "which returns an Access, or None to refuse."
-        )
 
 
 async def granted(authorize: Authorize, request: Request, conversation: str | None) -> Access:

@@ -28,8 +28,7 @@ _ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
 def mount(inbox: "Inbox", authorize: access.Authorize) -> Starlette:
-    """The `/v1` routes behind `authorize`. Raises `Invalid` unless that is an async function."""
-    access.check_authorize(authorize)
+    """The `/v1` routes behind `authorize`, with no console."""
     return _app(inbox, authorize, checks=[], extra=[])
 
 

@@ -63,7 +63,7 @@ def _operation(operation: Operation, schemas: Json) -> Json:
         "responses": _successes(operation, schemas) | _refusals(operation, schemas),
     }
     if operation.body and operation.method != "DELETE":
-        needed = operation.body in (shapes.Send, shapes.Edit) or any(
+        needed = operation.body is shapes.Send or any(
             field.required for field in msgspec.structs.fields(operation.body)
         )
         described["requestBody"] = {"required": needed, **_json(operation.body, schemas)}

@@ -244,8 +244,6 @@ async def push(call: Call, source: str, body: shapes.Event) -> Receipt:
         return await call.inbox.retract(
             *place, body.key, body.text, wake=body.wake, lane=body.lane, sender=body.sender
         )
-    if body.text is None:
-        raise Invalid("An event needs `text`. For a deferred one it is the fallback.")
     return await call.inbox.push(
         *place,
         body.text,

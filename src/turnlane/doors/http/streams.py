@@ -17,7 +17,10 @@ PING_S = 10
 
 async def event_stream(call: Call, conversation: str | None, after: int | None) -> Response:
     """A response that begins once the watcher is subscribed, so a read after it misses nothing."""
-    watcher = await call.inbox.updates(conversation, after=after)
+    inbox = call.inbox
+    watcher = await (
+        inbox.updates() if conversation is None else inbox.updates(conversation, after=after)
+    )
 
     async def frames() -> AsyncIterator[bytes]:
         try:

@@ -16,6 +16,8 @@ from turnlane.doors.cli.chat.typed import Quit, Typed
 from turnlane.doors.cli.chat.view import Styled, View
 from turnlane.doors.cli.terminal import inert, one_line
 
+LOOK_S = 10
+
 
 async def run(view: View) -> None:
     """Carry out each line. At the end of the input, stay until nothing more happens by itself."""
@@ -38,7 +40,10 @@ async def run(view: View) -> None:
                 await view.refresh()
             while view.lane and view.lane.state in ("running", "waiting"):
                 changed.clear()
-                await changed.wait()
+                try:
+                    await asyncio.wait_for(changed.wait(), LOOK_S)
+                except TimeoutError:
+                    await view.refresh()  # Nobody is here to give up on a dead server.
     if refused:
         sys.exit(1)
 

@@ -1,6 +1,7 @@
 """The chat on a terminal: finished lines scroll away above the live reply, queue and input."""
 
 import asyncio
+import contextlib
 
 from prompt_toolkit import Application, print_formatted_text
 from prompt_toolkit.application import run_in_terminal
@@ -76,7 +77,8 @@ class _Screen:
             await self._say(
                 [("class:note", f"This is {name}. Type at any time; /help lists more.")]
             )
-            await self._app.run_async(pre_run=self._begin)
+            with contextlib.suppress(EOFError):  # The terminal has gone.
+                await self._app.run_async(pre_run=self._begin)
 
     def _begin(self) -> None:
         self._app.create_background_task(self._carry_out())

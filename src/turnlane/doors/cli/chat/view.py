@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 
 from turnlane.client import Client
 from turnlane.client.watcher import RemoteWatcher
-from turnlane.core.errors import NotFound, ShuttingDown, StoreUnavailable, TurnlaneError
+from turnlane.core.errors import NotFound, ShuttingDown, StoreUnavailable
 from turnlane.core.model import Item, LaneStatus, Update
 from turnlane.doors.cli.terminal import inert, one_line
 
@@ -62,7 +62,7 @@ class View:
                 yield
                 watching.cancel()
                 refreshing.cancel()
-        except* TurnlaneError as failures:
+        except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
 
     async def _watch(self, watcher: RemoteWatcher[Update]) -> None:

@@ -1,0 +1,3 @@
+from tests.http.conftest import chat, client, server
+
+__all__ = ["chat", "client", "server"]
