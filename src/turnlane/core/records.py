@@ -406,9 +406,10 @@ class Subject(Record):
     conversation: str
     lane: str
     history: Literal["none", "some", "unknown"]
-    #: Its one unread occupant, and the batch that is being rendered.
+    #: Its one unread occupant, and the unread batches that were frozen before it. A notice leaves
+    #: those alone, since the source's next render describes only what has changed since theirs.
     occupant: str | None = None
-    frozen: str | None = None
+    batches: list[str] = field(default_factory=list)
     last_read: str | None = None
     sender: str | None = None
     identity: Raw = EMPTY
@@ -441,19 +442,26 @@ class Source(Record):
 
     name: str
     binding: str
+    #: Capability paths: in its settings, as `set_grant` has left those, and in effect.
+    configured: list[str] = field(default_factory=list)
+    allowed: list[str] = field(default_factory=list)
     paths: list[str] = field(default_factory=list)
-    feature_sets: list[str] = field(default_factory=list)
-    settings: dict[str, Any] = field(default_factory=dict)
+    #: The `uses` of each feature set that it declares, which a `legacy` source is not held to.
+    feature_sets: dict[str, list[str]] = field(default_factory=dict)
+    legacy: bool = False
+    channels: int = 0
 
 
 class Channel(Record):
-    """A channel that a binding has registered."""
+    """A channel that a binding has registered, or that its operator has tuned."""
 
     scope: str
     key: str
     id: str
+    registered: bool = False
     descriptor: Raw = EMPTY
-    open: bool = False
+    #: `None` until it is first opened or closed.
+    open: bool | None = None
     wake: bool = True
 
 
@@ -483,6 +491,8 @@ class Worker(Record):
     expires: float
     has_agent: bool = True
     ready: bool = False
+    #: Since when its renewals have come without a break.
+    connected: float = 0.0
 
 
 class DoorLease(Record):

@@ -1,13 +1,16 @@
 """Deferred events: frozen when their lane is due, then given a result or their fallback."""
 
-from turnlane.core import sources, subjects
+import msgspec
+from msgspec import Raw
+
+from turnlane.core import sources, subjects, views
 from turnlane.core.command import Command
 from turnlane.core.content import Content, add_blobs
 from turnlane.core.effects import Render
 from turnlane.core.limits import RENDER_S
-from turnlane.core.model import Update
-from turnlane.core.records import Entry, Event, Frozen, Lane, Offer, Rendering
+from turnlane.core.records import Body, Entry, Frozen, Lane, Offer, Rendering
 from turnlane.core.state import State
+from turnlane.core.subjects import event_of
 from turnlane.core.tables import BLOBS, BODIES, ENTRIES, OFFERS, SUBJECTS, Need
 
 
@@ -29,7 +32,7 @@ def prepare(state: State, lane: Lane, waiting: list[Entry], *, has_other_cause: 
     state.require([need for entry in batches.values() for need in _needs(entry)])
     overdue, fresh = [], []
     for entry in batches.values():
-        frozen = _event(entry).frozen
+        frozen = event_of(entry).frozen
         if frozen is None:
             fresh.append(entry)
         elif frozen.lane == lane.name or frozen.deadline <= state.now:
@@ -53,30 +56,31 @@ def prepare(state: State, lane: Lane, waiting: list[Entry], *, has_other_cause: 
 
 
 def _needs(entry: Entry) -> list[Need]:
-    return [(BODIES, (entry.body,)), (SUBJECTS, _event(entry).subject or ())]
+    event = event_of(entry)
+    authority = sources.needs(entry.source or "", event.origin)
+    return [(BODIES, (entry.body,)), (SUBJECTS, event.subject or ()), *authority]
 
 
-def _event(entry: Entry) -> Event:
-    assert entry.event
-    return entry.event
+def _is_authorised(state: State, entry: Entry) -> bool:
+    return sources.denial(state, entry.source or "", event_of(entry).origin) is None
 
 
 def _freeze(state: State, lane: Lane, rendering: Rendering, entry: Entry) -> None:
-    event, subject = _event(entry), subjects.subject_of(state, entry)
+    event, subject = event_of(entry), subjects.subject_of(state, entry)
     assert subject
-    if subject.frozen:
-        return  # another lane is rendering the batch before it
-    can_render = event.origin or entry.source in state.host.renderers
-    if not can_render or not sources.is_authorised(state, entry.source or "", event.origin):
+    if not (event.origin or entry.source in state.host.renderers) or not _is_authorised(
+        state, entry
+    ):
         _materialise(state, entry, None)
         return
     offered = event.origin is not None and event.origin.door not in state.host.doors
     event.frozen = Frozen(lane.name, rendering.deadline, offered)
     rendering.entries.append(entry.id)
-    subject.occupant, subject.frozen = None, entry.id
+    subject.occupant = None
+    subject.batches.append(entry.id)
     state.save(entry)
     subjects.save(state, subject)
-    _log(state, "event.rendering", entry)
+    subjects.log(state, "event.rendering", entry)
     if offered and event.origin:
         state.save(Offer(event.origin.door, state.id, entry.id))
     else:
@@ -84,7 +88,7 @@ def _freeze(state: State, lane: Lane, rendering: Rendering, entry: Entry) -> Non
 
 
 def _request(state: State, entry: Entry, frozen: Frozen) -> None:
-    event, body = _event(entry), state.one(BODIES, entry.body)
+    event, body = event_of(entry), state.one(BODIES, entry.body)
     state.do(
         Render(
             state.id,
@@ -102,36 +106,36 @@ def _request(state: State, entry: Entry, frozen: Frozen) -> None:
 
 def _materialise(state: State, entry: Entry, result: Content | None) -> None:
     """Make a batch an ordinary unread event: its `result`, or with none its fallback."""
-    event, body = _event(entry), state.one(BODIES, entry.body)
-    subject = subjects.subject_of(state, entry)
-    allowed = sources.is_authorised(state, entry.source or "", event.origin)
-    if not allowed or not (body.text or body.files if result is None else result):
-        subjects.displace(state, entry, replaced=False)
-        _log(state, "event.dropped", entry, "empty" if allowed else "unauthorised")
-        return
-    subjects.thaw(state, entry)
-    if result is not None:
-        for number in range(len(body.files)):
-            state.remove(BLOBS, body.id, number)
-        body.text, body.files, entry.size = result.text, result.files, result.size
-        add_blobs(state, body, result)
-    event.deferred, body.notices, body.dropped = False, [], 0
-    state.save(body)
-    state.save(entry)
-    if subject and subject.frozen == entry.id and not subject.occupant:
-        subject.occupant, subject.frozen = entry.id, None
-        subjects.save(state, subject)
-    _log(state, "event.rendered", entry, "fallback" if result is None else "result")
+    event, body = event_of(entry), state.one(BODIES, entry.body)
+    if not _is_authorised(state, entry):
+        subjects.displace(state, entry, "event.dropped", "unauthorised")
+    elif not (body.text or body.files if result is None else result):
+        subjects.displace(state, entry, "event.dropped", "empty")
+    else:
+        subjects.thaw(state, entry)
+        if result is not None:
+            _put_result(state, entry, body, result)
+        event.deferred, body.notices, body.dropped = False, [], 0
+        state.save(body)
+        state.save(entry)
+        subjects.log(state, "event.rendered", entry, "fallback" if result is None else "result")
 
 
-def _log(state: State, type: str, entry: Entry, outcome: str | None = None) -> None:
-    update = Update(type, lane=entry.lane, message=entry.id, source=entry.source, outcome=outcome)
-    update.event = _event(entry).id
-    state.log(update)
+def _put_result(state: State, entry: Entry, body: Body, result: Content) -> None:
+    for number in range(len(body.files)):
+        state.remove(BLOBS, body.id, number)
+    body.text, body.files, entry.size = result.text, result.files, result.size
+    add_blobs(state, body, result)
+    if event_of(entry).origin:
+        meta = msgspec.json.decode(body.meta) | {"timestamp": views.moment(state.now)}
+        body.meta = Raw(msgspec.json.encode(meta | msgspec.json.decode(result.meta)))
 
 
 class Rendered(Command[None]):
-    """A render has ended, with its content or, after a failure, with `None`."""
+    """A render has ended, with its content or, after a failure or at its deadline, with `None`.
+
+    Whichever comes first while the batch is frozen decides. A result after that is discarded.
+    """
 
     entry: str
     result: Content | None
@@ -141,14 +145,11 @@ class Rendered(Command[None]):
 
     def apply(self, state: State) -> None:
         entry = state.get(ENTRIES, state.id, self.entry)
-        if entry is None:
-            return
-        frozen = _event(entry).frozen
-        if frozen:
+        if entry and event_of(entry).frozen:
             state.require(_needs(entry))
-            _materialise(state, entry, self.result if state.now <= frozen.deadline else None)
-        if self.result is not None and not (frozen and state.now <= frozen.deadline):
-            _log(state, "event.discarded", entry)
+            _materialise(state, entry, self.result)
+        elif entry and self.result is not None:
+            subjects.log(state, "event.discarded", entry)
 
 
 class TakeOffer(Command[None]):
@@ -159,14 +160,14 @@ class TakeOffer(Command[None]):
 
     def apply(self, state: State) -> None:
         entry = state.get(ENTRIES, state.id, self.entry)
-        frozen = _event(entry).frozen if entry else None
-        if entry and frozen and frozen.offered:
-            state.require(_needs(entry))
-            allowed = sources.is_authorised(state, entry.source or "", _event(entry).origin)
-            if allowed and frozen.deadline > state.now:
-                state.remove(OFFERS, self.door, state.id, entry.id)
-                frozen.offered = False
-                state.save(entry)
-                _request(state, entry, frozen)
-            else:
-                _materialise(state, entry, None)
+        frozen = event_of(entry).frozen if entry else None
+        if not (entry and frozen and frozen.offered):
+            return
+        state.require(_needs(entry))
+        if _is_authorised(state, entry) and frozen.deadline > state.now:
+            state.remove(OFFERS, self.door, state.id, entry.id)
+            frozen.offered = False
+            state.save(entry)
+            _request(state, entry, frozen)
+        else:
+            _materialise(state, entry, None)

@@ -1,9 +1,15 @@
 """What a subject remembers as its events are read, displaced or deleted."""
 
 from turnlane.core import lines
-from turnlane.core.records import Entry, Subject
+from turnlane.core.model import Update
+from turnlane.core.records import Entry, Event, Subject
 from turnlane.core.state import State
-from turnlane.core.tables import ALL, OFFERS, SUBJECTS, SUBJECTS_OF
+from turnlane.core.tables import ALL, ENTRIES, OFFERS, SUBJECTS, SUBJECTS_OF
+
+
+def event_of(entry: Entry) -> Event:
+    assert entry.event
+    return entry.event
 
 
 def subject_of(state: State, entry: Entry) -> Subject | None:
@@ -11,26 +17,38 @@ def subject_of(state: State, entry: Entry) -> Subject | None:
     return state.get(SUBJECTS, *key) if key else None
 
 
+def unread(state: State, subject: Subject, *, batches: bool) -> list[Entry]:
+    """Its unread entries, oldest first: its occupant, and with `batches` those before it."""
+    ids = [*(subject.batches if batches else ()), *filter(None, [subject.occupant])]
+    state.require([(ENTRIES, (state.id, id)) for id in ids])
+    return [state.one(ENTRIES, state.id, id) for id in ids]
+
+
 def save(state: State, subject: Subject) -> None:
     """Store a subject. One that is in no transcript and no queue is kept only for a while."""
-    kept = subject.occupant or subject.frozen or subject.last_read
+    kept = subject.occupant or subject.batches or subject.last_read
     subject.closed = None if kept else state.now
     state.save(subject)
 
 
+def log(state: State, type: str, entry: Entry, outcome: str | None = None) -> None:
+    """Log what happened to an event, under its source's own id for it."""
+    event = event_of(entry).id
+    lane, id, source = entry.lane, entry.id, entry.source
+    state.log(Update(type, lane=lane, message=id, source=source, event=event, outcome=outcome))
+
+
 def mark_read(state: State, entry: Entry) -> None:
     """A version has been read, by every lane and for good."""
-    subject = subject_of(state, entry)
-    if subject and entry.event:
-        subject.history, subject.last_read = "some", entry.event.id
-        _vacate(subject, entry)
-        save(state, subject)
+    if subject := subject_of(state, entry):
+        subject.history, subject.last_read = "some", event_of(entry).id
+        _vacate(state, subject, entry)
 
 
 def thaw(state: State, entry: Entry) -> None:
     """Stop waiting for a frozen batch's render."""
-    event = entry.event
-    if event is None or event.frozen is None:
+    event = event_of(entry)
+    if event.frozen is None:
         return
     lane = state.lane(event.frozen.lane)
     if lane.rendering and entry.id in lane.rendering.entries:
@@ -42,23 +60,24 @@ def thaw(state: State, entry: Entry) -> None:
     state.save(entry)
 
 
-def displace(state: State, entry: Entry, *, replaced: bool) -> None:
-    """An unread event leaves the queue, and no turn will ever see it."""
+def displace(state: State, entry: Entry, type: str, outcome: str | None = None) -> None:
+    """An unread event leaves the queue, and no turn will ever see it. `type` is the update's."""
     subject = subject_of(state, entry)
     thaw(state, entry)
     if entry.line:
         lines.leave(state, state.lane(entry.lane), entry)
-    entry.left, entry.closed = "replaced" if replaced else "withdrawn", state.now
+    entry.left, entry.closed = "replaced" if type == "event.replaced" else "withdrawn", state.now
     if subject:
-        _vacate(subject, entry)
-        save(state, subject)
+        _vacate(state, subject, entry)
+    log(state, type, entry, outcome)
 
 
-def _vacate(subject: Subject, entry: Entry) -> None:
+def _vacate(state: State, subject: Subject, entry: Entry) -> None:
     if subject.occupant == entry.id:
         subject.occupant = None
-    if subject.frozen == entry.id:
-        subject.frozen = None
+    elif entry.id in subject.batches:
+        subject.batches.remove(entry.id)
+    save(state, subject)
 
 
 def erase_all(state: State) -> None:

@@ -19,6 +19,9 @@ log = logging.getLogger("turnlane")
 
 Renderer = Callable[[str, list[dict[str, Any]], int], Awaitable[str | None]]
 
+#: How long past its deadline a render is still awaited, so that a late result can be logged.
+LATE_S = 25.0
+
 
 class Renders:
     """A render that fails, or is too slow, gives the fallback."""
@@ -30,13 +33,19 @@ class Renders:
         self._engine.tasks.spawn(self._render(request))
 
     async def _render(self, request: Render) -> None:
+        def end(result: Content | None) -> None:
+            self._engine.committer.tell(Rendered(request.conversation, request.entry, result))
+
+        deadline = asyncio.get_running_loop().call_later(request.seconds, end, None)
         result = None
         try:
-            async with asyncio.timeout(request.seconds):
+            async with asyncio.timeout(request.seconds + LATE_S):
                 result = await self._ask(request)
         except Exception as error:
             log.warning("A render failed", exc_info=error, extra={"source": request.source})
-        self._engine.committer.tell(Rendered(request.conversation, request.entry, result))
+        finally:
+            deadline.cancel()
+        end(result)
 
     async def _ask(self, request: Render) -> Content | None:
         if request.origin:
