@@ -1,0 +1,85 @@
+"""The process that gets killed: an inbox, its agent, and the commands that arrive on a socket."""
+
+import asyncio
+import random
+import socket
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from torture.journal import Journal, Kind, Line
+from turnlane import Inbox, Outgoing, Policy, Turn, TurnlaneError, Uncertain
+
+#: No turn may run out of attempts, or the audit could not demand an answer to every message.
+POLICY = Policy("unattended", window=0.02, max_wait=0.2, capacity=8, max_attempts=1_000_000)
+SEPARATOR = "\n"
+
+
+def work(db: str, journal: Path, lease: float, connection: socket.socket) -> None:
+    """Serve until the other end of `connection` closes."""
+    random.seed()
+    asyncio.run(_serve(db, Recorder(Journal(journal)), lease, connection))
+
+
+async def _dawdle() -> None:
+    """Leave room for a kill to land."""
+    await asyncio.sleep(random.uniform(0, 0.015))
+
+
+class Recorder:
+    """An agent and a receiver of replies that write down all that they see and do."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    async def agent(self, turn: Turn) -> str:
+        def note(kind: Kind, *texts: str) -> None:
+            self._journal.add(
+                Line(kind, turn.conversation, turn.lane, turn.id, turn.attempt, texts)
+            )
+
+        async def effect() -> str:
+            await _dawdle()
+            note("effect")
+            await _dawdle()
+            return str(turn.attempt)
+
+        note("began", *(entry.text for entry in turn.messages))
+        try:
+            await turn.stream("Working")
+            with suppress(Uncertain):
+                note("result", await turn.step("effect", effect))
+            await _dawdle()
+            note("folded", *(entry.text for entry in await turn.fold()))
+            await _dawdle()
+            return SEPARATOR.join(entry.text for entry in turn.messages)
+        finally:
+            note("ended")
+
+    async def deliver(self, outgoing: Outgoing) -> None:
+        await _dawdle()
+        if outgoing.kind == "reply":
+            where = outgoing.conversation, outgoing.lane
+            self._journal.add(
+                Line("delivered", *where, texts=(outgoing.text,), outgoing=outgoing.id)
+            )
+        await _dawdle()
+
+
+async def _serve(db: str, recorder: Recorder, lease: float, connection: socket.socket) -> None:
+    reader, writer = await asyncio.open_connection(sock=connection)
+
+    async def obey(number: int, method: str, arguments: Any, keywords: Any) -> None:
+        try:
+            answer = [number, None, await getattr(inbox, method)(*arguments, **keywords)]
+        except TurnlaneError as refusal:
+            answer = [number, refusal.code, refusal.message]
+        writer.write(msgspec.json.encode(answer) + b"\n")
+
+    inbox = Inbox(db, recorder.agent, policy=POLICY, lease=lease, deliver=recorder.deliver)
+    async with inbox, asyncio.TaskGroup() as commands:
+        writer.write(b"open\n")
+        while request := await reader.readline():
+            commands.create_task(obey(*msgspec.json.decode(request)))
