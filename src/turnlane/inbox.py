@@ -13,6 +13,7 @@ from turnlane.runtime.attempts import Agent
 from turnlane.runtime.commands import Commands
 from turnlane.runtime.door import Door
 from turnlane.runtime.engine import Engine, Settings
+from turnlane.runtime.measures import Measures
 from turnlane.runtime.outbox import Deliverer
 from turnlane.runtime.renders import Renderer
 from turnlane.runtime.seams import Seams
@@ -99,6 +100,10 @@ class Inbox(Commands):
         """Whether it admits, and its last commit worked."""
         engine = self._opened
         return engine is not None and engine.is_admitting and engine.committer.healthy
+
+    async def measure(self) -> Measures:
+        """What `/metrics` shows. It works while the store is down, without the store's part."""
+        return await self._engine.gauges.measure()
 
     def asgi(self, *, authorize: Callable[[Any, Any], Awaitable[Access | None]]) -> "ASGIApp":
         """The HTTP routes, to mount in Starlette or FastAPI.

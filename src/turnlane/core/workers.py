@@ -2,19 +2,26 @@
 
 from typing import ClassVar, Literal
 
-import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from turnlane.core import views
 from turnlane.core.command import Command
 from turnlane.core.model import DoorInfo, Overview, WorkerInfo
 from turnlane.core.records import Definitions, DoorLease, Worker
 from turnlane.core.state import State
-from turnlane.core.tables import ALL, ALL_DOORS, ALL_WORKERS, DEFINITIONS, DOORS, WORKERS
+from turnlane.core.tables import ALL, ALL_DOORS, ALL_WORKERS, DEFINITIONS, DOORS, WORKERS, Need
 
 #: The expiry of a worker that owns its whole store, and so needs no lease.
 NEVER = 1e18
+RENEWALS_PER_LEASE = 4
 
 Start = Literal["cold", "hand-over", "wait"]
+
+
+def lease_key(worker: str) -> str:
+    """What a worker locks, in place of a conversation, to renew or leave. No other waits for it."""
+    return f"/lease/{worker}"
 
 
 def _workers(state: State) -> list[Worker]:
@@ -43,25 +50,54 @@ class Join(Command[Start]):
                 if worker not in alive:
                     state.remove(WORKERS, worker.id)
         expires = _expiry(state, self.lease)
-        state.save(msgspec.structs.replace(self.me, started=state.now, expires=expires))
+        state.save(replace(self.me, started=state.now, expires=expires, connected=state.now))
         return "hand-over" if running else "cold"
 
 
-class Renew(Command[None]):
-    """Extend the lease, or take it again. With `expel`, forget workers whose leases ran out."""
+class Standing(Struct):
+    """Whether a worker may judge others, and the expiry of each whose lease it found run out."""
+
+    may_judge: bool = False
+    expired: dict[str, float] = {}
+
+
+class Renew(Command[Standing]):
+    """Extend the lease, or take it again. `broken` says that the last renewal failed.
+
+    Only a worker that has been connected for a whole lease may judge another. What kept its own
+    renewal away may have kept theirs away too.
+    """
 
     me: Worker
     lease: float | None
-    expel: bool = False
+    broken: bool = False
 
-    def apply(self, state: State) -> None:
-        workers = _workers(state)
-        started = next((w.started for w in workers if w.id == self.me.id), state.now)
-        for worker in workers:
-            if self.expel and worker.expires <= state.now:
-                state.remove(WORKERS, worker.id)
-        expires = _expiry(state, self.lease)
-        state.save(msgspec.structs.replace(self.me, started=started, expires=expires))
+    def needs(self) -> list[Need]:
+        return [(ALL_WORKERS, ("", ALL))]
+
+    def apply(self, state: State) -> Standing:
+        others = {worker.id: worker for worker in _workers(state)}
+        stored, now, lease = others.pop(self.me.id, None), state.now, self.lease
+        started = stored.started if stored else now
+        me = replace(self.me, started=started, expires=_expiry(state, lease), connected=now)
+        if stored and lease and not self.broken and stored.expires - now > lease / 2:
+            me.connected = min(stored.connected, now)
+        state.save(me)
+        if lease is None or now - me.connected < lease:
+            return Standing()
+        return Standing(True, {w.id: w.expires for w in others.values() if w.expires <= now})
+
+
+class Expel(Command[list[str]]):
+    """Forget each of these workers unless it has renewed since. Returns those forgotten."""
+
+    expired: dict[str, float]
+
+    def apply(self, state: State) -> list[str]:
+        silent = [w.id for w in _workers(state) if self.expired.get(w.id) == w.expires]
+        for id in silent:
+            state.remove(WORKERS, id)
+        return silent
 
 
 class Leave(Command[None]):
@@ -82,9 +118,9 @@ class Define(Command[None]):
     def apply(self, state: State) -> None:
         stored, new = state.get(DEFINITIONS, self.definitions.name), self.definitions
         if stored and self.only_if_none:
-            new = msgspec.structs.replace(stored, doors=new.doors | stored.doors)
+            new = replace(stored, doors=new.doors | stored.doors)
         elif stored:
-            new = msgspec.structs.replace(new, doors=stored.doors | new.doors)
+            new = replace(new, doors=stored.doors | new.doors)
         if new != stored:
             state.save(new)
 

@@ -79,6 +79,22 @@ class Committer:
         """As `insist`, where nobody waits for the answer."""
         self.insist(command).add_done_callback(ignore)
 
+    async def aside(self, command: Command[T]) -> T:
+        """Commit a command with no effects at once, beside the batch. Only on a shared store."""
+        batch = Batch(Snapshot(self._host))
+        decision = batch.add(command)
+        async with self._store.write() as transaction:
+            await transaction.lock([command.conversation])
+            batch.snapshot.now = transaction.now
+            await _decide(transaction, batch)
+            if decision.error:
+                raise decision.error
+            await transaction.commit(batch.writes())
+        self._failures = 0
+        self.try_now()
+        result: T = decision.result
+        return result
+
     def _enqueue(self, command: Command[T], *, kept: bool) -> "asyncio.Future[T]":
         waiting = _Waiting(command, self._loop.create_future(), kept)
         if self._closed:

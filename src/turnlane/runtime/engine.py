@@ -22,6 +22,7 @@ from turnlane.runtime.attempts import Agent, Attempts
 from turnlane.runtime.committer import Committer, ignore
 from turnlane.runtime.door import Door, Doors
 from turnlane.runtime.feed import Feed
+from turnlane.runtime.measures import Gauges
 from turnlane.runtime.membership import Membership
 from turnlane.runtime.outbox import Deliverer, Deliveries
 from turnlane.runtime.pruner import prune
@@ -81,6 +82,7 @@ class Engine:
         self.tasks = Tasks()
         self.committer = Committer(self.store, self.host, self)
         self.feed = Feed(self)
+        self.gauges = Gauges(self)
         self.doors = Doors(self, settings.doors)
         self.renders = Renders(self, settings.renderers)
         self.attempts = Attempts(self, settings.agent, settings.concurrency)

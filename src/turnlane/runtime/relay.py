@@ -13,7 +13,8 @@ from turnlane.core.effects import Answered, End
 from turnlane.core.errors import StoreUnavailable
 from turnlane.core.records import Conversation
 from turnlane.core.state import State
-from turnlane.core.tables import CONVERSATIONS, OFFERS
+from turnlane.core.tables import CONVERSATIONS, OFFERS, WORKERS
+from turnlane.core.workers import lease_key
 
 if TYPE_CHECKING:
     from turnlane.runtime.engine import Engine
@@ -32,6 +33,8 @@ class Hint(msgspec.Struct, omit_defaults=True):
     review: list[str] = []
     due: bool = False
     offers: bool = False
+    #: A worker has joined or left.
+    workers: bool = False
 
 
 class Relay:
@@ -47,9 +50,12 @@ class Relay:
         self._polled_at: float | None = None
 
     def hint(self, batch: Batch) -> bytes:
-        hint = Hint(me := self._engine.host.worker)
+        me, scheduler = self._engine.host.worker, self._engine.scheduler
+        # Others pass over the lanes that this batch has locked, even those that it did not start.
+        hint = Hint(me, due=scheduler.lanes.backlog and bool(scheduler.lanes.due))
         for state in batch.changed():
-            if state.id == GLOBAL:
+            if state.id in (GLOBAL, lease_key(me)):
+                hint.workers |= any(table is WORKERS for table, _ in state.changes)
                 continue
             hint.changed.append(state.id)
             hint.due |= "waiting" in state.conversation.states or bool(
@@ -72,6 +78,8 @@ class Relay:
             engine.feed.poke(conversation)
         if hint.due:
             engine.scheduler.ring()
+        if hint.workers:
+            engine.membership.stir()
         if engine.feed.wants_summaries:
             self._changed.update(hint.changed)
         self._review |= engine.host.worker in hint.review
@@ -91,6 +99,7 @@ class Relay:
                 if offers:
                     await self._engine.renders.take_offers()
                 for conversation in await self._load(changed):
+                    self._summarised[conversation.id] = conversation.seq
                     self._engine.feed.summarise(views.summary(conversation))
             except StoreUnavailable:
                 continue  # the poll does all of this too
@@ -118,7 +127,7 @@ class Relay:
         if engine.feed.wants_summaries:
             await self._poll_summaries()
         else:
-            self._polled_at = None
+            self._polled_at, self._summarised = None, {}
 
     async def _poll_summaries(self) -> None:
         now = await self._engine.read(GLOBAL, lambda state: state.now)

@@ -26,6 +26,8 @@ WRITERS = 2
 READERS = 4
 #: How long the server has to answer, beyond the lease for which a frozen worker may hold a lock.
 ANSWER_S = 15
+#: A lease is renewed four times in its length, so this much of it is left when a worker freezes.
+SILENT_SHARE = 0.75
 #: A sweep may erase a whole conversation.
 SWEEP_S = 600
 
@@ -57,7 +59,7 @@ async def _keep_session(connection: object) -> None:
 class PostgresStore:
     """See `contract.Store`. With no `now`, the clock is the database's.
 
-    The server ends a transaction whose process has been silent for `lease_s`.
+    The server ends a transaction whose process has fallen silent, before its lease runs out.
     """
 
     shared = True
@@ -67,7 +69,7 @@ class PostgresStore:
         self.answer_s = lease_s + ANSWER_S
         self.listener = postgres_hints.Listener(url)
         self._url = url
-        silence_ms = min(max(int(lease_s * 1000), 1), 2**31 - 1)
+        silence_ms = min(max(int(SILENT_SHARE * lease_s * 1000), 1), 2**31 - 1)
         self._settings = {
             **_SETTINGS,
             "idle_in_transaction_session_timeout": silence_ms,

@@ -32,7 +32,24 @@ QUERIES = {
         WHERE {_ACTIVE} AND (state = 'waiting' OR feedback > 0)
     """,
     "timed_destinations": "SELECT conversation, key FROM destinations WHERE due IS NOT NULL",
-    "live_lanes": f"SELECT conversation, name, worker FROM lanes WHERE {_LIVE}",
+    "orphaned_lanes": f"""
+        SELECT conversation, name, worker FROM lanes
+        WHERE {_LIVE} AND worker NOT IN (SELECT id FROM workers)
+    """,
+    "orphaned_claims": """
+        SELECT worker FROM destinations
+        WHERE due IS NOT NULL AND worker IS NOT NULL AND worker NOT IN (SELECT id FROM workers)
+    """,
+    "unread_lanes": """
+        SELECT DISTINCT conversation, lane FROM entries
+        WHERE line IS NOT NULL AND (conversation, lane) > ($1, $2)
+        ORDER BY conversation, lane LIMIT $3
+    """,
+    "gauges": f"""
+        SELECT (SELECT min(due) FROM lanes WHERE {_WAITING}),
+            (SELECT count(*) FROM lanes WHERE {_LIVE}), count(*), min(created)
+        FROM outbox WHERE closed IS NULL
+    """,
     "lanes_of_worker": f"SELECT doc FROM lanes WHERE {_LIVE} AND worker = $1",
     "claimed_destinations": """
         SELECT doc FROM destinations WHERE due IS NOT NULL AND worker IS NOT NULL
