@@ -1,0 +1,94 @@
+"""The agent function, which owns one process of the ACP agent for all its lanes."""
+
+import asyncio
+import os
+import shlex
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+from turnlane.agents.acp.display import Display
+from turnlane.agents.acp.process import Process
+from turnlane.agents.acp.relay import Relay
+from turnlane.agents.acp.sessions import Setting, open_session, reply_data
+from turnlane.core.errors import Invalid
+from turnlane.core.limits import check_seconds
+from turnlane.core.model import Reply
+from turnlane.runtime.turn import Turn
+
+Folder = str | os.PathLike[str]
+McpServers = Sequence[Mapping[str, Any]]
+
+#: With the server's token, an agent could approve its own permission requests.
+_SECRETS = ("TURNLANE_TOKEN", "TELEGRAM_BOT_TOKEN")
+
+
+def adapt(
+    command: str | Sequence[str],
+    *,
+    cwd: Folder | Callable[[Turn], Folder] = ".",
+    mcp_servers: McpServers | Callable[[Turn], McpServers] = (),
+    env: Mapping[str, str] | None = None,
+    cancel_timeout: float = 30,
+) -> "AcpAgent":
+    """Make an agent function from the command that starts an ACP agent. No shell runs it.
+
+    `cwd` and `mcp_servers` (in ACP's JSON form) set up a lane's session, and each may be a function
+    of the turn. `env` is added to the environment. A session whose agent ignores a cancel for
+    `cancel_timeout` seconds is given up. Raises `Invalid` if there is no such program.
+    """
+    try:
+        arguments = shlex.split(command) if isinstance(command, str) else list(command)
+    except ValueError as error:
+        raise Invalid(
+            f"The ACP agent's command cannot be read: {error}. Check its quotes."
+        ) from None
+    if not arguments:
+        raise Invalid("The ACP agent's command is empty. Give one such as 'opencode acp'.")
+    environment = {name: value for name, value in os.environ.items() if name not in _SECRETS}
+    environment |= env or {}
+    arguments[0] = os.path.expanduser(arguments[0])
+    if shutil.which(arguments[0], path=environment.get("PATH")) is None:
+        raise Invalid(f"There is no program {arguments[0]!r}. Install it, or give its full path.")
+    check_seconds("cancel_timeout", cancel_timeout)
+
+    def setting(turn: Turn) -> Setting:
+        folder = cwd(turn) if callable(cwd) else cwd
+        servers = mcp_servers(turn) if callable(mcp_servers) else mcp_servers
+        return Setting(os.path.abspath(folder), list(servers))
+
+    return AcpAgent(lambda: Process(arguments, environment, cancel_timeout), setting)
+
+
+class AcpAgent:
+    """An agent function. Its process starts at the first turn, and again after it has died.
+
+    End the process with `aclose()` or `async with`, once the inbox has shut down.
+    """
+
+    def __init__(self, new: Callable[[], Process], setting: Callable[[Turn], Setting]) -> None:
+        self._new, self._setting = new, setting
+        self._process: Process | None = None
+
+    async def __call__(self, turn: Turn) -> Reply:
+        display = Display(turn)
+        await display.restore()
+        if self._process is None or self._process.ended.done():
+            self._process = self._new()
+        process = self._process
+        await process.ready()
+        session = await open_session(turn, process, self._setting(turn))
+        await Relay(turn, process, session, display).run()
+        return Reply(display.text, data=reply_data(session))
+
+    async def aclose(self) -> None:
+        """End the agent's process."""
+        if self._process:
+            self._process.end()
+            await asyncio.wait([self._process.ended])
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
