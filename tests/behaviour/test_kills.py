@@ -78,7 +78,8 @@ async def test_a_message_that_kills_the_process_fails_alone(rig):
     assert (await inbox.message("neighbour", "innocent", wait=90)).state == "answered"
     assert (await inbox.wait(await inbox.send("c", "later"), timeout=90)).reply == "re: later"
     assert (program.notes.count("poison"), ["poison"] in agent.read) == (5, False)
-    assert (await states(inbox, "poison"), len(rig.sent("notice"))) == (["unanswered"], 1)
+    kinds = [kind for kind, _ in await items(inbox)]
+    assert (await states(inbox, "poison"), kinds.count("notice")) == (["unanswered"], 1)
 
 
 async def test_after_a_kill_the_turn_is_interrupted_the_queue_is_held_and_resume_goes_on(

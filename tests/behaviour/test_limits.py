@@ -83,7 +83,7 @@ async def test_ids_that_do_not_fit_are_invalid_in_every_position(rig):
 
 async def test_odd_ids_that_fit_stay_distinct(rig):
     inbox = await rig.open(echo, "attended")
-    fitting = ["a", "A", "a ", "é" * 128, "x" * 256, "%", "_", "'; --", ".a", "1", "01", "1.0"]
+    fitting = ["a", "A", "a ", "é" * 128, "x" * 256, "a%", "a_", "'; --", ".a", "1", "01", "1.0"]
     for id in fitting + [escape_id(unfit) for unfit in UNFIT_IDS]:
         sent = await inbox.send(id, id, id=id, lane=id)
         assert not sent.duplicate

@@ -142,3 +142,13 @@ async def test_turns_that_two_crashes_have_cut_run_one_at_a_time(rig, agent):
         await attempt.end()
     await asyncio.sleep(5)
     assert sorted(agent.read[4:]) == [["new"], ["x"], ["y"]]
+
+
+async def test_a_clock_set_back_does_not_prolong_a_dead_workers_lease(rig, agent):
+    inbox = await rig.open(agent)
+    await say(inbox, "a")
+    await agent.next()
+    await rig.crash(inbox)
+    rig.clock.set_by(-86_400)
+    inbox = await rig.open(echo)
+    assert (await inbox.message("c", "a", wait=90)).state == "answered"

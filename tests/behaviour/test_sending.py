@@ -46,6 +46,7 @@ async def test_sends_without_an_id_are_different_messages(rig):
 async def test_a_repeat_returns_the_message_as_it_now_is_and_changes_nothing(rig):
     inbox = await rig.open(echo)
     await inbox.wait(await inbox.send("c", "hi", id="m", attachments=[FILE]))
+    await rig.clock.settle()
     before = await inbox.status("c")
     again = await inbox.send("c", "hi", id="m", attachments=[FILE], lane="other", mode="now")
     assert (again.duplicate, again.state, again.reply) == (True, "answered", "re: hi")

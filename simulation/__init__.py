@@ -1,0 +1,1 @@
+"""A deterministic simulator: the real core and runtime under faults, on a virtual clock."""

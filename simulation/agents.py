@@ -1,0 +1,186 @@
+"""The user's own code: an agent that fails, hangs and asks, a renderer and a receiver."""
+
+import asyncio
+from contextlib import suppress
+from random import Random
+from typing import Any, cast
+
+from simulation import ledger as books
+from simulation.ledger import Ledger, Promise
+from simulation.surfaces import check_items
+from simulation.weather import Weather
+from turnlane import NoAnswer, NotDone, Outgoing, Reply, RetryLater, Turn, Uncertain, Undeliverable
+from turnlane.core.model import IfUncertain, Message
+
+KEPT, ONCE, MOVING, HELD, FIXED, TRUE = Promise
+
+#: A step's name says what it does when uncertain, so that every attempt says the same.
+STEPS: dict[str, IfUncertain | None] = {
+    "look up": "rerun",
+    "post": "raise",
+    "charge": "block",
+    "mail": None,
+}
+
+
+class Trouble(Exception):
+    """A failure that the simulator chose."""
+
+
+class Agents:
+    """Shared by every worker of a run. Once the weather is calm, they all behave."""
+
+    def __init__(self, ledger: Ledger, weather: Weather, random: Random) -> None:
+        self.ledger, self.weather, self.random = ledger, weather, random
+        self.check = ledger.check
+        self.calmed = asyncio.Event()
+
+    def _trouble(self, share: float = 1.0) -> bool:
+        return not self.weather.calm and self.random.random() < self.weather.agent_trouble * share
+
+    async def _think(self) -> None:
+        if self.random.random() < 0.6:
+            await asyncio.sleep(self.random.expovariate(0.5 / self.weather.pause))
+
+    async def agent(self, turn: Turn) -> Reply | None:
+        chat = self.ledger.conversation(turn.conversation)
+        record = chat.turns.get(turn.id)
+        if self.ledger.trace:
+            self.ledger.trace(f"  agent {chat.id} {turn.id}.{turn.attempt}: {turn.text!r}")
+        if record is None or (turn.messages and turn.messages[0].id not in chat.entries):
+            self.check(chat.deletions, KEPT, "{} began before its start was stored", turn.id)
+            return None
+        again = turn.attempt in record.launched
+        self.check(not again, ONCE, "attempt {} of {} ran twice", turn.attempt, turn.id)
+        self.check(turn.attempt <= record.attempt, KEPT, "{} began before it was stored", turn.id)
+        record.launched.add(turn.attempt)
+        self._check_read(record, turn.messages)
+        try:
+            await self._work(turn, record)
+        except RetryLater:
+            record.put_off.add(turn.attempt)
+            raise
+        except asyncio.CancelledError:
+            if not self._trouble():
+                raise
+            await self._linger(turn, record)
+        return self._reply(turn, record)
+
+    def _reply(self, turn: Turn, record: books.Turn) -> Reply:
+        draw, name = self.random.random(), f"{turn.id}.{turn.attempt}"
+        text = None if draw < 0.1 else f"reply from {turn.conversation} {name}"
+        record.replies[turn.attempt] = text
+        hands_over = draw > 0.85 and not self.weather.calm
+        return Reply(text, feedback=f"feedback from {name}" if hands_over else None)
+
+    def _check_read(self, record: books.Turn, messages: list[Message]) -> None:
+        seen, read = [each.text for each in messages], [each.text for each in record.entries]
+        self.check(seen == read, FIXED, "{} read {}, and the agent sees {}", record.id, read, seen)
+
+    async def _work(self, turn: Turn, record: books.Turn) -> None:
+        names = self.random.sample(list(STEPS), len(STEPS))
+        for _ in range(self.random.randrange(7)):
+            await self._think()
+            draw = self.random.random()
+            self.ledger.calls += draw < 0.95
+            if draw < 0.3:
+                await turn.fold(None if draw < 0.2 else lambda entry: entry.text[-1] not in "05")
+                self._check_read(record, turn.messages)
+            elif draw < 0.55:
+                await turn.stream("word ")
+            elif draw < 0.8 and names:
+                await self._step(turn, record, names.pop())
+            elif draw < 0.88:
+                await self._ask(turn)
+            elif draw < 0.95:
+                await turn.emit("tool", None)
+            else:
+                items = await turn.history(limit=5)
+                if not record.deleted:
+                    check_items(self.ledger, self.ledger.conversation(turn.conversation), items)
+        if self._trouble():
+            await self._misbehave()
+
+    async def _misbehave(self) -> None:
+        draw = self.random.random()
+        if draw < 0.25:
+            await self.calmed.wait()
+        elif draw < 0.5:
+            raise RetryLater(self.random.choice([0, 2, 70]))
+        else:
+            raise Trouble
+
+    async def _linger(self, turn: Turn, record: books.Turn) -> None:
+        """Swallow the cancellation, perhaps past the grace period, and then try to go on."""
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(self.random.random() * 2 * self.weather.grace)
+        with suppress(Exception):
+            self.ledger.calls += 1
+            await turn.fold()
+
+    async def _step(self, turn: Turn, record: books.Turn, name: str) -> None:
+        step = record.steps.setdefault(name, books.Step())
+
+        async def effect() -> str:
+            # A worker that was frozen between storing an intent and acting on it acts late.
+            if turn.attempt == record.attempt and record.state == "running":
+                allowed = step.may_run or (STEPS[name] == "rerun" and step.result is None)
+                self.check(allowed, ONCE, "the step {!r} of {} ran twice", name, turn.id)
+                step.may_run = False
+            step.results.append(result := self.ledger.name("result "))
+            await self._think()
+            if self._trouble(0.3):
+                step.may_run = step.may_run or step.results[-1] == result
+                raise NotDone
+            if self._trouble(0.3):
+                raise Trouble
+            return result
+
+        try:
+            result = cast(str, await turn.step(name, effect, input=1, if_uncertain=STEPS[name]))
+        except Uncertain:
+            if self._trouble():
+                raise
+            return
+        self.check(result in [*step.results, "by hand"], KEPT, "{!r} was made up", result)
+        if turn.attempt == record.attempt and record.state == "running":
+            same = step.result in (None, result)
+            self.check(same, FIXED, "{!r} gave {!r}, then {!r}", name, step.result, result)
+            step.result = result
+
+    async def _ask(self, turn: Turn) -> None:
+        text = f"{turn.messages[0].id} question {self.random.randrange(2)}?"
+        with suppress(NoAnswer):
+            answer = await turn.ask("q", text, timeout=self.random.choice([0.5, 5, None]))
+            self.check(answer == f"yes to {text}", ONCE, "{!r} answered {!r}", answer, text)
+
+    async def render(self, key: str, notices: list[Any], dropped: int) -> str | None:
+        entry = self.ledger.entries[notices[-1]["data"]]
+        entry.renders += 1
+        self.check(entry.renders == 1, ONCE, "{} was asked to render twice", entry.name)
+        await self._think()
+        if self._trouble():
+            await asyncio.sleep(self.random.choice([0, 4, 7]))
+            if self.random.random() < 0.5:
+                raise Trouble
+        return None if self.random.random() < 0.1 else f"{entry.name} rendered"
+
+    async def deliver(self, outgoing: Outgoing) -> None:
+        id, text = outgoing.id, outgoing.text
+        if id in self.ledger.outgoing:
+            same = self.ledger.outgoing[id] == text
+            self.check(same, ONCE, "the outbox id {} was used for two texts", id)
+        self.ledger.outgoing[id] = text
+        if self.weather.calm or self.random.random() >= self.weather.delivery_trouble:
+            self.ledger.accepted.add(id)
+            return
+        await self._think()
+        draw = self.random.random()
+        if draw < 0.2:
+            self.ledger.accepted.add(id)
+            raise Undeliverable("refused")
+        if draw < 0.4:
+            await outgoing.save(outgoing.attempt)
+        elif draw < 0.45:
+            await self.calmed.wait()
+        raise RetryLater(3) if draw > 0.8 else Trouble()

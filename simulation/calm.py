@@ -1,0 +1,106 @@
+"""After the faults: everything finishes by itself, or names what a person can do, which works."""
+
+import asyncio
+
+from simulation import surfaces
+from simulation.callers import Caller
+from simulation.ledger import Conversation, Ledger, Promise
+from simulation.workers import Worker
+from turnlane.core.model import LaneStatus, Status
+
+KEPT, ONCE, MOVING, HELD, FIXED, TRUE = Promise
+
+#: No wait of the engine's own is this long. Anything that moves starts the count again.
+STRANDED_S = 300.0
+FIRST_LOOK_S = 1.0
+#: Each round of a person's actions finishes something, so a backlog needs only so many.
+ROUNDS = 500
+
+
+async def settle(ledger: Ledger, workers: list[Worker]) -> None:
+    finished: set[str] = set()
+    for _ in range(ROUNDS):
+        caller, statuses = await _come_to_rest(ledger, workers, finished)
+        if caller is None or not statuses or ledger.broken:
+            return
+        for status in statuses:
+            if not await _act(caller, status):
+                await _read_back(caller, ledger.conversation(status.id))
+                finished.add(status.id)
+    ledger.check(False, MOVING, "a person's actions never finished the work")
+
+
+async def _come_to_rest(
+    ledger: Ledger, workers: list[Worker], finished: set[str]
+) -> tuple[Caller | None, list[Status]]:
+    """Wait until nothing will happen by itself. No worker is restarted to get there."""
+    quiet_s, pause_s, restless = 0.0, FIRST_LOOK_S, "no worker serves"
+    chats = ledger.conversations.values()
+    while quiet_s < STRANDED_S and not ledger.broken:
+        progress = sum(chat.seq for chat in chats)
+        await asyncio.sleep(pause_s)
+        well = [w for w in workers if w.serving and not (w.leaving or w.process.frozen)]
+        if well and len(well) == len(workers) and progress == sum(chat.seq for chat in chats):
+            ids = [chat.id for chat in chats if chat.exists and chat.id not in finished]
+            statuses = [await well[0].caller.call("status", id, asks=[]) for id in ids]
+            restless = next(filter(None, map(_why_restless, statuses)), "")
+            if not (restless or +ledger.asked) and progress == sum(chat.seq for chat in chats):
+                return well[0].caller, statuses
+        moved = progress != sum(chat.seq for chat in chats)
+        quiet_s, pause_s = (0, FIRST_LOOK_S) if moved else (quiet_s + pause_s, 2 + quiet_s / 2)
+    ledger.check(False, MOVING, "stranded: {}", restless or +ledger.asked)
+    return None, []
+
+
+def _why_restless(status: Status | str) -> str:
+    if isinstance(status, str):
+        return f"a status is {status}"
+    for name, lane in status.lanes.items():
+        if lane.state in ("running", "waiting"):
+            return f"{status.id} {name} is {lane.state} ({lane.waiting_for}, due {lane.due})"
+    return f"{status.id} has an outbox that does not drain" if status.outbox.pending else ""
+
+
+async def _act(caller: Caller, status: Status) -> bool:
+    """Do what each lane says that a person can. False if none says anything."""
+    chat, acted = caller.ledger.conversation(status.id), False
+    for name, lane in status.lanes.items():
+        seq = chat.seq
+        _check_reasons(caller.ledger, chat, lane, status)
+        if lane.state in ("asking", "blocked"):
+            await caller.attend(chat)
+        elif lane.state == "interrupted":
+            await caller.resume((chat, name))
+        elif lane.held or lane.paused:
+            await caller.release((chat, name))
+        else:
+            continue
+        acted = True
+        caller.check(chat.seq != seq, MOVING, "nothing moves {} {}: {}", chat.id, name, lane)
+        break
+    return acted
+
+
+def _check_reasons(ledger: Ledger, chat: Conversation, lane: LaneStatus, status: Status) -> None:
+    for shown in lane.queue if status.seq == chat.seq else ():
+        entry = chat.entries[shown.id]
+        quiet = not entry.push["wake"] if entry.push else not status.policy.follow
+        reasons = {
+            "wake": entry.kind != "message" and quiet,
+            "resolution": lane.state == "blocked",
+            "person": entry.state == "held" or lane.paused or lane.state == "asking",
+        }
+        what = "{} waits for {} in a lane that is {}"
+        true = reasons.get(str(shown.waiting_for))
+        ledger.check(true, MOVING, what, entry.name, shown.waiting_for, lane.state)
+
+
+async def _read_back(caller: Caller, chat: Conversation) -> None:
+    """All that was acknowledged is there, as it was read and answered."""
+    page = await caller.inbox.transcript(chat.id, limit=1000)
+    surfaces.check_items(caller.ledger, chat, page.items)
+    whole = page.next is not None or len(page.items) == len(chat.transcript)
+    caller.check(whole, KEPT, "the transcript of {} has lost items", chat.id)
+    messages = [entry for entry in chat.entries.values() if entry.kind == "message"]
+    for entry in caller.random.sample(messages, min(len(messages), 5)):
+        await caller.look_at(entry)

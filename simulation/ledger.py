@@ -1,0 +1,154 @@
+"""The independent record: what callers asked and were told, and what the updates then claimed.
+
+It shares no code with the core. `audit` keeps it, and everything else checks against it.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+UNREAD = ("queued", "held")
+
+
+class Promise(Enum):
+    KEPT = "Nothing acknowledged is lost"
+    ONCE = "Nothing happens twice"
+    MOVING = "Nothing is stranded"
+    HELD = "Nothing held is sent without a person"
+    FIXED = "What the agent has read never changes"
+    TRUE = "The status is true"
+
+
+@dataclass(slots=True)
+class Entry:
+    """A message, event or feedback. Its `name` is unique in the run, and begins its text."""
+
+    name: str
+    conversation: str
+    lane: str
+    kind: str
+    text: str
+    #: `Ledger.age` when it was first sent.
+    born: float
+    #: "unknown" until an update admits it; "deleted" once its conversation has been.
+    state: str = "unknown"
+    id: str = ""
+    #: Counts its changes of state.
+    version: int = 0
+    turn: "Turn | None" = None
+    #: The text of the edit that is on its way.
+    edit: str | None = None
+    #: A cold start has begun, which must hold it.
+    owed_hold: bool = False
+    #: For an event: how it was pushed, and the outcome that its source was told.
+    push: dict[str, Any] = field(default_factory=dict)
+    outcome: str | None = None
+    renders: int = 0
+
+
+@dataclass(slots=True)
+class Step:
+    """The runs of one side effect."""
+
+    #: False from the moment that it runs, until it or a person says that it had no effect.
+    may_run: bool = True
+    results: list[str] = field(default_factory=list)
+    #: The result that the agent was given.
+    result: str | None = None
+
+
+@dataclass(slots=True)
+class Turn:
+    id: str
+    conversation: str
+    lane: str
+    #: "running", "again" (it will run by itself), "interrupted", "completed" or "failed".
+    state: str = "running"
+    attempt: int = 0
+    entries: list[Entry] = field(default_factory=list)
+    #: The attempts for which the agent was called, what each returned, and which were put off.
+    launched: set[int] = field(default_factory=set)
+    replies: dict[int, str | None] = field(default_factory=dict)
+    put_off: set[int] = field(default_factory=set)
+    steps: dict[str, Step] = field(default_factory=dict)
+    deleted: bool = False
+
+
+@dataclass(slots=True)
+class Lane:
+    turn: Turn | None = None
+    paused: bool = False
+    unread: dict[str, Entry] = field(default_factory=dict)
+    questions: set[str] = field(default_factory=set)
+    #: An attempt from before a Delete, which has yet to exit.
+    haunted: bool = False
+
+    @property
+    def live(self) -> bool:
+        return self.turn is not None and self.turn.state == "running"
+
+    def messages(self, *states: str) -> list[Entry]:
+        return [e for e in self.unread.values() if e.kind == "message" and e.state in states]
+
+
+@dataclass(slots=True)
+class Conversation:
+    id: str
+    seq: int = 0
+    exists: bool = False
+    deletions: int = 0
+    lanes: dict[str, Lane] = field(default_factory=dict)
+    turns: dict[str, Turn] = field(default_factory=dict)
+    entries: dict[str, Entry] = field(default_factory=dict)
+    #: The text at each position of the transcript, where it is known.
+    transcript: dict[int, str] = field(default_factory=dict)
+    #: The outbox rows that have yet to go out, in order, each with its reply's text if it is one.
+    outbox: dict[str, str | None] = field(default_factory=dict)
+    #: The type of each update, by its `seq`.
+    log: dict[int, str] = field(default_factory=dict)
+
+    def lane(self, name: str) -> Lane:
+        return self.lanes.get(name) or self.lanes.setdefault(name, Lane())
+
+
+class Ledger:
+    """`broken` is the first promise found broken, with what showed it."""
+
+    def __init__(self, *, holds: bool, trace: Callable[[str], None] | None) -> None:
+        self.holds = holds
+        self.trace = trace
+        self.conversations: dict[str, Conversation] = {}
+        self.entries: dict[str, Entry] = {}
+        #: The events that were pushed with each key.
+        self.subjects: dict[str, list[Entry]] = {}
+        #: What people are asking for right now, such as ("release", conversation, lane).
+        self.asked: Counter[tuple[str, ...]] = Counter()
+        #: The text that each outbox id was delivered with, and the ids that were accepted.
+        self.outgoing: dict[str, str] = {}
+        self.accepted: set[str] = set()
+        #: The most that any clock can have advanced: retention is measured against it.
+        self.age: Callable[[], float] = lambda: 0.0
+        self.calls = 0
+        self.broken: tuple[Promise, str] | None = None
+        self._names = 0
+
+    def conversation(self, id: str) -> Conversation:
+        return self.conversations.get(id) or self.conversations.setdefault(id, Conversation(id))
+
+    def name(self, prefix: str) -> str:
+        self._names += 1
+        return f"{prefix}{self._names}"
+
+    def new_entry(self, kind: str, conversation: str, lane: str) -> Entry:
+        name = self.name(kind[0])
+        entry = self.entries[name] = Entry(name, conversation, lane, kind, name, self.age())
+        return entry
+
+    def check(self, holds: object, promise: Promise, what: str, *details: object) -> None:
+        """`what` is formatted with `details` only if the check fails."""
+        if not holds and self.broken is None:
+            self.broken = promise, what.format(*details)
+            if self.trace:
+                self.trace(f"BROKEN: {self.broken[1]}")

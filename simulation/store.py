@@ -1,0 +1,237 @@
+"""The store contract over an in-memory SQLite database, with the real schema and the real SQL.
+
+Exclusive, it behaves as the SQLite store does. Shared, it behaves as the PostgreSQL one does:
+writers lock conversations and interleave, and hints arrive late or never.
+"""
+
+import asyncio
+import contextvars
+import re
+import sqlite3
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
+from random import Random
+from typing import Any, Self
+
+from simulation.weather import Weather
+from turnlane.core.errors import StoreUnavailable
+from turnlane.core.tables import UPDATES, Conflict, Need, Scan, Table, Writes
+from turnlane.store import migrations, queries
+from turnlane.store.contract import Row
+
+
+@cache
+def _sql(statement: str) -> tuple[str, int]:
+    return statement.replace("$", "?"), max(map(int, re.findall(r"\$(\d+)", statement)), default=0)
+
+
+@cache
+def _select(source: Table[Any] | Scan[Any]) -> str:
+    return _sql(queries.select(source))[0]
+
+
+@cache
+def _insert(table: Table[Any], or_update: bool) -> str:
+    return _sql(f"{queries.insert(table)} {queries.or_update(table) if or_update else ''}")[0]
+
+
+@cache
+def _empty() -> bytes:
+    database = sqlite3.connect(":memory:")
+    database.executescript(";".join(migrations.scripts("sqlite")))
+    return database.serialize()
+
+
+class Disk:
+    """What survives a crash. `committed` is told of each conversation's updates as they land."""
+
+    def __init__(
+        self,
+        weather: Weather,
+        random: Random,
+        now: Callable[[], float],
+        committed: Callable[[Any], None],
+    ) -> None:
+        self.weather, self.random, self.now, self.committed = weather, random, now, committed
+        self.database = sqlite3.connect(":memory:", isolation_level=None, cached_statements=256)
+        self.database.deserialize(_empty())
+        self.stores: list[SimulatedStore] = []
+        self.locks: dict[str, Transaction] = {}
+        self.waiters: list[asyncio.Future[None]] = []
+        self.commits = 0
+
+    def apply(self, writes: Writes) -> None:
+        database = self.database
+        database.execute("BEGIN")
+        try:
+            for or_update, tables in ((False, writes.inserts), (True, writes.upserts)):
+                for table, records in tables.items():
+                    rows = [(*table.columns_of(each), table.encode(each)) for each in records]
+                    database.executemany(_insert(table, or_update), rows)
+            for table, keys in writes.deletes.items():
+                database.executemany(_sql(queries.delete(table))[0], keys)
+            for name, parameters in writes.sweeps:
+                for statement, count in map(_sql, queries.SWEEPS[name]):
+                    database.execute(statement, parameters[:count])
+        except sqlite3.IntegrityError as error:
+            database.execute("ROLLBACK")
+            raise Conflict(str(error)) from None
+        database.execute("COMMIT")
+        self.commits += 1
+        for log in writes.inserts.get(UPDATES, ()):
+            self.committed(log)
+
+    def unlock(self, transaction: "Transaction") -> None:
+        for conversation in transaction.locked:
+            del self.locks[conversation]
+        transaction.locked.clear()
+        waiters, self.waiters = self.waiters, []
+        for waiter in waiters:
+            if not waiter.done():
+                waiter.set_result(None)
+
+
+class SimulatedStore:
+    """One process's connection to the disk. `crash` kills that process."""
+
+    def __init__(self, disk: Disk, crash: Callable[[], None]) -> None:
+        self.disk = disk
+        self.crash = crash
+        self.shared = disk.weather.shared
+        self.unreachable = False
+        self.writing: list[Transaction] = []
+        self._hear: Callable[[bytes], None] | None = None
+
+    async def open(self) -> None:
+        self.disk.stores.append(self)
+
+    async def close(self) -> None:
+        if self in self.disk.stores:
+            self.disk.stores.remove(self)
+
+    def read(self) -> "Transaction":
+        return Transaction(self, writes=False)
+
+    def write(self) -> "Transaction":
+        return Transaction(self, writes=True)
+
+    def listen(self, callback: Callable[[bytes], None]) -> None:
+        # The callback belongs to the listener's process, and so is frozen with it.
+        context, loop = contextvars.copy_context(), asyncio.get_running_loop()
+
+        def hear(hint: bytes) -> None:
+            loop.call_later(self.disk.weather.latency, callback, hint, context=context)
+
+        self._hear = hear
+
+    def hear(self, hint: bytes) -> None:
+        if self._hear and not self.unreachable and not self.strikes(self.disk.weather.lost_hint):
+            self._hear(hint)
+
+    def abort(self) -> None:
+        """End its open transactions, as the database does to a silent or a dead client's."""
+        for transaction in self.writing:
+            transaction.aborted = True
+            self.disk.unlock(transaction)
+
+    def strikes(self, rate: float) -> bool:
+        return rate > 0 and not self.disk.weather.calm and self.disk.random.random() < rate
+
+
+class Transaction:
+    """A read never yields between its statements, so it sees one state, as a snapshot would."""
+
+    def __init__(self, store: SimulatedStore, *, writes: bool) -> None:
+        self._store, self._disk, self._writes = store, store.disk, writes
+        self.now = store.disk.now()
+        self.locked: list[str] = []
+        self.aborted = False
+
+    async def __aenter__(self) -> Self:
+        if self._store.shared and not self._writes:
+            await self._travel()
+            self.now = self._disk.now()
+        self._check()
+        if self._writes:
+            self._store.writing.append(self)
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        if self._writes:
+            self._store.writing.remove(self)
+            self._disk.unlock(self)
+        elif self._store.shared:
+            await self._travel()
+
+    async def lock(self, conversations: Collection[str]) -> None:
+        if not self._store.shared:
+            return
+        await self._travel()
+        for conversation in sorted(conversations):
+            while conversation in self._disk.locks:
+                self._disk.waiters.append(waiter := asyncio.get_running_loop().create_future())
+                await waiter
+            self._check()
+            self._take(conversation)
+        self.now = self._disk.now()
+
+    async def load(self, needs: Sequence[Need]) -> list[Any]:
+        self._check()
+        execute = self._disk.database.execute
+        found: list[Any] = []
+        for source, key in needs:
+            rows = execute(_select(source), key).fetchall()
+            if type(source) is Scan:
+                found.append([row[0] for row in rows])
+            else:
+                found.append(rows[0][0] if rows else None)
+        return found
+
+    async def query(self, name: str, *parameters: Any) -> list[Row]:
+        self._check()
+        return self._disk.database.execute(_sql(queries.QUERIES[name])[0], parameters).fetchall()
+
+    async def claim(self, name: str, *parameters: Any) -> list[Row]:
+        if not self._store.shared:
+            return await self.query(name, *parameters)
+        *filters, limit = parameters
+        rows = await self.query(name, *filters, -1)
+        rows = [row for row in rows if self._disk.locks.get(row[0], self) is self][:limit]
+        for row in rows:
+            self._take(row[0])
+        return rows
+
+    async def commit(self, writes: Writes, hint: bytes | None = None) -> None:
+        store, weather = self._store, self._disk.weather
+        await self._travel()
+        await self._may_crash()
+        self._check()
+        if store.strikes(weather.failed_commit):
+            raise StoreUnavailable("The commit failed.")
+        self._disk.apply(writes)
+        self._disk.unlock(self)
+        if hint and store.shared:
+            for listener in self._disk.stores:
+                listener.hear(hint)
+        await self._may_crash()
+        await self._travel()
+        if store.strikes(weather.lost_answer):
+            raise StoreUnavailable("The commit's answer was lost.")
+
+    def _take(self, conversation: str) -> None:
+        if conversation not in self._disk.locks:
+            self._disk.locks[conversation] = self
+            self.locked.append(conversation)
+
+    def _check(self) -> None:
+        if self.aborted or self._store.unreachable:
+            raise StoreUnavailable("The store is out of reach.")
+
+    async def _travel(self) -> None:
+        if latency := self._disk.weather.latency:
+            await asyncio.sleep(latency * self._disk.random.random())
+
+    async def _may_crash(self) -> None:
+        if self._store.strikes(self._disk.weather.crash_in_transaction):
+            self._store.crash()
+            await asyncio.sleep(0)

@@ -1,0 +1,82 @@
+"""Compares what the inbox shows with the ledger."""
+
+from simulation.ledger import Conversation, Entry, Lane, Ledger, Promise
+from turnlane.core.model import Item, LaneStatus, Message, Status, Summary
+
+KEPT, ONCE, MOVING, HELD, FIXED, TRUE = Promise
+
+_ENTRY_STATE = {"running": "read", "again": "read", "completed": "answered"}
+
+
+def check_status(ledger: Ledger, status: Status) -> None:
+    """A status that has been overtaken on its way back says nothing about the present."""
+    chat = ledger.conversation(status.id)
+    if status.seq == chat.seq:
+        pending = status.outbox.pending
+        ledger.check(pending == len(chat.outbox), TRUE, "{} miscounts its outbox", chat.id)
+        for name, lane in chat.lanes.items():
+            if shown := status.lanes.get(name):
+                _check_lane(ledger, f"{chat.id} {name}", lane, shown)
+            else:
+                ledger.check(not lane.unread, KEPT, "{} does not show {}", chat.id, name)
+
+
+def _check_lane(ledger: Ledger, name: str, lane: Lane, shown: LaneStatus) -> None:
+    check, what = ledger.check, "{} shows {} {}, and has {}"
+    entries = {id: entry.state for id, entry in lane.unread.items()}
+    listed = {entry.id: entry.state for entry in shown.queue}
+    check(listed == entries or len(entries) > 100, KEPT, what, name, "the queue", listed, entries)
+    counts = (shown.queued, shown.held, shown.queued + shown.held + shown.events + shown.feedback)
+    counted = (len(lane.messages("queued")), len(lane.messages("held")), len(entries))
+    check(counts == counted, TRUE, what, name, "the counts", counts, counted)
+    check(shown.paused == lane.paused, TRUE, what, name, "paused", shown.paused, lane.paused)
+    for entry in shown.queue:
+        check(entry.waiting_for, MOVING, "{} does not say what it waits for", entry.id)
+    turn = lane.turn.state if lane.turn else None
+    if lane.live:
+        fitting = ["running", "asking"] if lane.questions else ["running"]
+    elif shown.uncertain:
+        fitting = ["blocked"]
+        check(not shown.queued, HELD, "{} is blocked with messages that are not held", name)
+    elif turn == "again" or (shown.queued and not lane.paused):
+        fitting = ["waiting"]
+    else:
+        fitting = ["interrupted" if turn == "interrupted" else "idle"]
+        fitting += ["waiting"] if (shown.events or shown.feedback) and not lane.paused else []
+    fitting += ["running"] if lane.haunted else []
+    check(shown.state in fitting, TRUE, what, name, "the state", shown.state, fitting)
+
+
+def check_summary(ledger: Ledger, summary: Summary) -> None:
+    chat = ledger.conversation(summary.id)
+    if summary.seq != chat.seq:
+        return
+    lanes = chat.lanes.values()
+    counted = tuple(
+        sum(len(lane.messages(state)) for lane in lanes) for state in ("queued", "held")
+    )
+    ledger.check((summary.queued, summary.held) == counted, TRUE, "{} is miscounted", summary)
+    busy, live = summary.state in ("running", "asking"), any(lane.live for lane in lanes)
+    ledger.check(busy == live or any(lane.haunted for lane in lanes), TRUE, "{} is untrue", summary)
+
+
+def check_message(ledger: Ledger, entry: Entry, shown: Message) -> None:
+    """For a message read while nothing happened in its conversation."""
+    turn = entry.turn
+    state = _ENTRY_STATE.get(turn.state, "unanswered") if turn else entry.state
+    ledger.check(shown.state == state, TRUE, "{} is {}, not {}", entry.name, state, shown.state)
+    if state != "withdrawn":
+        promise = FIXED if turn else KEPT
+        ledger.check(shown.text == entry.text, promise, "{!r} became {!r}", entry.text, shown.text)
+    reply = turn.replies.get(turn.attempt) if turn and state == "answered" else None
+    ledger.check(shown.reply == reply, KEPT, "the reply {!r} became {!r}", reply, shown.reply)
+
+
+def check_items(ledger: Ledger, chat: Conversation, items: list[Item]) -> None:
+    """For part of a transcript, or of a history, with no Delete since it was asked for."""
+    for item in items:
+        if item.kind in ("partial", "notice", "reset"):
+            chat.transcript.setdefault(item.position, item.text)
+        known = chat.transcript.get(item.position)
+        what = "position {} of {} holds {!r}, and should hold {!r}"
+        ledger.check(item.text == known, FIXED, what, item.position, chat.id, item.text, known)
