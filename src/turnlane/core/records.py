@@ -491,7 +491,8 @@ class Worker(Record):
     expires: float
     has_agent: bool = True
     ready: bool = False
-    #: Since when its renewals have come without a break.
+    #: When it last renewed, and since when its renewals have come without a break.
+    renewed: float = 0.0
     connected: float = 0.0
 
 

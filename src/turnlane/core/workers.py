@@ -15,6 +15,8 @@ from turnlane.core.tables import ALL, ALL_DOORS, ALL_WORKERS, DEFINITIONS, DOORS
 #: The expiry of a worker that owns its whole store, and so needs no lease.
 NEVER = 1e18
 RENEWALS_PER_LEASE = 4
+#: A renewal may be stored after this transaction read the clock, but hardly this long after.
+SLACK_S = 1.0
 
 Start = Literal["cold", "hand-over", "wait"]
 
@@ -29,8 +31,15 @@ def _workers(state: State) -> list[Worker]:
     return state.known(WORKERS)
 
 
-def _expiry(state: State, lease: float | None) -> float:
-    return NEVER if lease is None else state.now + lease
+def _renewed(state: State, me: Worker, lease: float | None) -> Worker:
+    now = state.now
+    expires = NEVER if lease is None else now + lease
+    return replace(me, started=now, renewed=now, connected=now, expires=expires)
+
+
+def _is_ahead(state: State, worker: Worker) -> bool:
+    """Whether the clock has been set back since the worker last renewed."""
+    return worker.renewed > state.now + SLACK_S
 
 
 class Join(Command[Start]):
@@ -41,6 +50,11 @@ class Join(Command[Start]):
 
     def apply(self, state: State) -> Start:
         others = [worker for worker in _workers(state) if worker.id != self.me.id]
+        for worker in others:
+            if _is_ahead(state, worker):
+                worker.expires -= worker.renewed - state.now
+                worker.renewed = state.now
+                state.save(worker)
         alive = [w for w in others if self.lease is not None and w.expires > state.now]
         running = [worker for worker in alive if worker.has_agent]
         if self.me.has_agent and running and not any(worker.ready for worker in running):
@@ -49,8 +63,7 @@ class Join(Command[Start]):
             for worker in others:
                 if worker not in alive:
                     state.remove(WORKERS, worker.id)
-        expires = _expiry(state, self.lease)
-        state.save(replace(self.me, started=state.now, expires=expires, connected=state.now))
+        state.save(_renewed(state, self.me, self.lease))
         return "hand-over" if running else "cold"
 
 
@@ -78,14 +91,15 @@ class Renew(Command[Standing]):
     def apply(self, state: State) -> Standing:
         others = {worker.id: worker for worker in _workers(state)}
         stored, now, lease = others.pop(self.me.id, None), state.now, self.lease
-        started = stored.started if stored else now
-        me = replace(self.me, started=started, expires=_expiry(state, lease), connected=now)
-        if stored and lease and not self.broken and stored.expires - now > lease / 2:
-            me.connected = min(stored.connected, now)
+        me = _renewed(state, self.me, lease)
+        me.started = stored.started if stored else now
+        if stored and lease and not self.broken and 0 <= now - stored.renewed < lease / 2:
+            me.connected = stored.connected
         state.save(me)
         if lease is None or now - me.connected < lease:
             return Standing()
-        return Standing(True, {w.id: w.expires for w in others.values() if w.expires <= now})
+        silent = [w for w in others.values() if w.expires <= now or _is_ahead(state, w)]
+        return Standing(True, {worker.id: worker.expires for worker in silent})
 
 
 class Expel(Command[list[str]]):
