@@ -1,13 +1,13 @@
 """Decides a batch of commands in order, and gathers what they change into one commit."""
 
-from collections.abc import Iterator
+from collections import defaultdict
 from typing import Any
 
 from turnlane.core import forecast
 from turnlane.core.command import Command
 from turnlane.core.records import Log
 from turnlane.core.state import Missing, Snapshot, State
-from turnlane.core.tables import CONVERSATIONS, THE_DEFINITIONS, Conflict, Need, Table, Writes
+from turnlane.core.tables import CONVERSATIONS, THE_DEFINITIONS, Conflict, Key, Need, Writes
 
 
 class Decision:
@@ -82,7 +82,8 @@ class Batch:
                 continue
             try:
                 decision.result = decision.command.apply(state)
-                forecast.settle(state)
+                if state.unsettled:
+                    forecast.settle(state)
             except Conflict:
                 raise
             except Exception as error:
@@ -94,25 +95,29 @@ class Batch:
                     raise
                 decision.error = error
 
-    def changed(self) -> Iterator[State]:
+    def changed(self) -> list[State]:
         """The conversations in which anything has happened."""
-        return (t.state for t in self._threads.values() if t.state and t.state.revision)
+        return [t.state for t in self._threads.values() if t.state and t.state.revision]
 
     def writes(self) -> Writes:
         """Number the updates, and return all that must be committed. Call it once."""
         writes = Writes()
-        upserts: dict[Need, Any] = {}
+        inserts: dict[Any, list[Any]] = defaultdict(list)
+        # Two conversations may save one row that belongs to neither, such as a channel.
+        upserts: dict[Any, dict[Key, Any]] = defaultdict(dict)
+        deletes: dict[Any, list[Key]] = defaultdict(list)
         for state in self.changed():
             _number_updates(state)
             writes.sweeps += state.sweeps
             for need, change in state.changes.items():
-                table: Table[Any] = need[0]  # type: ignore[assignment]
-                if change == "insert":
-                    writes.inserts.setdefault(table, []).append(state.rows[need])
-                elif change == "delete":
-                    writes.deletes.setdefault(table, []).append(need[1])
-                elif upserts.setdefault(need, state) is state:
-                    writes.upserts.setdefault(table, []).append(state.rows[need])
+                if change == "upsert":
+                    upserts[need[0]][need[1]] = state.rows[need]
+                elif change == "insert":
+                    inserts[need[0]].append(state.rows[need])
+                else:
+                    deletes[need[0]].append(need[1])
+        writes.inserts, writes.deletes = dict(inserts), dict(deletes)
+        writes.upserts = {table: list(rows.values()) for table, rows in upserts.items()}
         return writes
 
 

@@ -116,7 +116,8 @@ def add_body(state: State, content: Content) -> Body:
     """Store content as a new body, with its attachments."""
     body = Body(state.host.new_id(), content.text, content.meta, content.data, content.files)
     state.add(body)
-    add_blobs(state, body, content)
+    if content.files:
+        add_blobs(state, body, content)
     return body
 
 

@@ -81,6 +81,7 @@ def forget(state: State, lane: Lane) -> None:
     """Remove a lane of a deleted conversation."""
     forecast.recount(state, lane.state, "idle" if lane.name == MAIN else None)
     state.remove(LANES, state.id, lane.name)
+    state.settled.pop(lane.name, None)
 
 
 class Mark(Command[int]):

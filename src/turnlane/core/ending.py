@@ -64,7 +64,8 @@ def end_attempt(state: State, lane: Lane, live: Live, outcome: Completed | Inter
     lane.live, lane.ended, turn.ended = None, state.now, state.now
     state.touch(lane)
     state.save(turn)
-    questions.close_all(state, lane, live)
+    if live.asking:
+        questions.close_all(state, lane, live)
     if isinstance(outcome, Completed):
         _complete(state, lane, turn, outcome)
     else:

@@ -1,6 +1,6 @@
 """What starts next, when, and why not sooner. The scheduler and every status ask here."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from turnlane.core import lines
 from turnlane.core.limits import RENDER_S
@@ -10,7 +10,7 @@ from turnlane.core.records import Entry, Lane
 from turnlane.core.state import State
 
 
-class Next(NamedTuple):
+class Next(Struct, gc=False):
     """A turn starts by itself at `due`, if a slot is free. Until then it waits for `reason`."""
 
     due: float
@@ -29,10 +29,9 @@ def next_turn(lane: Lane, rules: Rules) -> Next | None:
         return None
     if rules.follow and "feedback" in lane.lines:
         due = lane.ended
-    elif ready := [line for name, line in lane.lines.items() if name in lines.TIMED]:
-        quiet_at = max([line.newest for line in ready]) + rules.window
-        latest = min([line.oldest for line in ready]) + rules.max_wait
-        due = max(min(quiet_at, latest), lane.ended)
+    elif arrivals := lines.ready_arrivals(lane):
+        oldest, newest = arrivals
+        due = max(min(newest + rules.window, oldest + rules.max_wait), lane.ended)
     else:
         return None
     if lane.rendering and lane.rendering.entries:
@@ -81,15 +80,18 @@ def _is_behind(lane: Lane, entry: Entry, rules: Rules) -> bool:
     if lane.urgent:
         return lane.urgent[0].entry != entry.id
     if entry.kind == "message" and rules.drain == "one":
-        return any(lane.lines[n].head < entry.rank for n in lines.QUEUED if n in lane.lines)
+        for name, line in lane.lines.items():
+            if line.head < entry.rank and name in lines.QUEUED:
+                return True
     return False
 
 
 def settle(state: State) -> None:
     """Store each changed lane with its state and due time, which the scheduler's index is on."""
     while state.unsettled:
-        lane = state.unsettled[next(iter(state.unsettled))]
-        lines.mend(state, lane)
+        name, lane = state.unsettled.popitem()
+        if state.departures:
+            lines.mend(state, lane)
         upcoming = next_turn(lane, state.rules)
         if upcoming and upcoming.due > state.now and pull_back(lane, state.now):
             upcoming = next_turn(lane, state.rules)
@@ -105,7 +107,7 @@ def settle(state: State) -> None:
         if lane.rendering and not upcoming and not lane.rendering.entries:
             lane.rendering = None
         state.save(lane)
-        del state.unsettled[lane.name]
+        state.settled[name] = lane
 
 
 def pull_back(lane: Lane, now: float) -> bool:

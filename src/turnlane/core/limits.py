@@ -48,14 +48,17 @@ def check_id(what: str, value: object) -> str:
 
 def escape_id(value: str | int) -> str:
     """Make an outside id fit. The result is stable, and two different ids stay different."""
-    text = str(value)
-    escaped = _ESCAPED.sub(lambda unfit: _percent(unfit.group()), text)
+    escaped = _ESCAPED.sub(_escape_match, str(value))
     if not escaped.strip("."):
         escaped = _percent(escaped) or "%"
     if len(escaped.encode()) <= ID_BYTES:
         return escaped
     digest = hashlib.sha256(escaped.encode()).hexdigest()
     return f"{escaped.encode()[:180].decode(errors='ignore')}%%{digest}"
+
+
+def _escape_match(unfit: re.Match[str]) -> str:
+    return _percent(unfit.group())
 
 
 def _percent(text: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from turnlane.core.records import Entry, Lane, Line, LineName
 from turnlane.core.state import Missing, State, by_rank
-from turnlane.core.tables import ALL, ENTRIES, LINE, LINE_BACK, Need
+from turnlane.core.tables import ALL, LINE, LINE_BACK, Need
 
 QUEUED: tuple[LineName, ...] = ("queue", "fold")
 MESSAGES: tuple[LineName, ...] = (*QUEUED, "held")
@@ -27,10 +27,20 @@ _UNKNOWN = -1
 
 def count(lane: Lane, *names: LineName) -> int:
     total = 0
-    for name in names:
-        if line := lane.lines.get(name):
+    for name, line in lane.lines.items():
+        if name in names:
             total += line.count
     return total
+
+
+def ready_arrivals(lane: Lane) -> tuple[float, float] | None:
+    """When the oldest and the newest entry that may start a turn arrived."""
+    found = None
+    for name, line in lane.lines.items():
+        if name in TIMED:
+            oldest, newest = line.oldest, line.newest
+            found = (min(found[0], oldest), max(found[1], newest)) if found else (oldest, newest)
+    return found
 
 
 def queued_line(message: Entry) -> LineName:
@@ -41,15 +51,15 @@ def enter(state: State, lane: Lane, entry: Entry, name: LineName) -> None:
     """Put an entry in a line, at its rank."""
     entry.line = name
     line = lane.lines.get(name)
+    rank, arrived = entry.rank, min(entry.arrived, state.now)
     if line is None:
-        line = lane.lines[name] = Line(0, entry.rank, entry.rank, entry.arrived, entry.arrived)
-    line.count += 1
-    line.shuffled |= entry.shuffled
-    line.head = min(line.head, entry.rank)
-    if line.tail != _UNKNOWN:
-        line.tail = max(line.tail, entry.rank)
-    line.oldest = min(line.oldest, entry.arrived)
-    line.newest = max(line.newest, min(entry.arrived, state.now))
+        lane.lines[name] = Line(1, rank, rank, arrived, arrived, entry.shuffled)
+    else:
+        line.count += 1
+        line.shuffled |= entry.shuffled
+        line.head, line.oldest = min(line.head, rank), min(line.oldest, arrived)
+        line.tail = _UNKNOWN if line.tail == _UNKNOWN else max(line.tail, rank)
+        line.newest = max(line.newest, arrived)
     _recount(state, name, 1)
     state.save(entry)
     state.touch(lane)
@@ -109,7 +119,8 @@ def end_of(state: State, lane: Lane, name: LineName, most: int, back: bool = Fal
 
 
 def _known(state: State, lane: Lane, name: LineName) -> list[Entry]:
-    return [e for e in state.known(ENTRIES) if e.line == name and e.lane == lane.name]
+    rows = state.rows.values()
+    return [e for e in rows if type(e) is Entry and e.line == name and e.lane == lane.name]
 
 
 def front(state: State, wanted: Iterable[tuple[Lane, LineName, int]]) -> list[Entry]:

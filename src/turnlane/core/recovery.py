@@ -77,7 +77,9 @@ class Review(LaneCommand[None]):
         elif self.waiting is None:
             turn = state.turn(lane.turn)
             entries = starting.entries_of(state, turn)
-            starting.launch(state, lane, entries, views.partial(state, turn, turn.attempt - 1))
+            starting.launch(
+                state, lane, turn, entries, views.partial(state, turn, turn.attempt - 1)
+            )
         for asking in self.waiting or ():
             if (answer := questions.stored_answer(state, lane.turn, asking.key)) is not None:
                 state.do(Answered(owner, asking.question.id, answer))

@@ -34,15 +34,16 @@ class Send(LaneCommand[Message]):
     sender: str | None = None
     mode: Mode | None = None
     address: Address | None = None
+    #: The id was made for this call, so it cannot be a repeat.
+    is_new: bool = False
 
     def needs(self) -> list[Need]:
-        return [(LANES, (self.conversation, self.lane)), (ENTRIES, (self.conversation, self.id))]
+        lane: Need = (LANES, (self.conversation, self.lane))
+        return [lane] if self.is_new else [lane, (ENTRIES, (self.conversation, self.id))]
 
     def apply(self, state: State) -> Message:
-        if first := state.get(ENTRIES, state.id, self.id):
+        if not self.is_new and (first := self._first(state)):
             return self._repeat(state, first)
-        if state.conversation.was_deleted and state.get(RECEIPTS, erased_scope(state.id), self.id):
-            raise Stale(f"The message {self.id!r} was deleted with its conversation. Use a new id.")
         lane = state.lane(self.lane)
         holding.must_not_be_blocked(lane)
         state.open(self.address.door if self.address else "")
@@ -56,13 +57,19 @@ class Send(LaneCommand[Message]):
         entry.mode = self.mode or state.rules.when_busy
         lines.enter(state, lane, entry, lines.queued_line(entry))
         state.log(update := Update("message.queued", lane=lane.name, message=entry.id))
-        holding.set_paused(state, lane, False)
+        if lane.paused:
+            holding.set_paused(state, lane, False)
         if entry.mode == "now":
             _run_next(state, lane, entry)
         forecast.settle(state)
         message = views.message(state, entry)
         update.waiting_for, update.due = message.waiting_for, message.due
         return message
+
+    def _first(self, state: State) -> Entry | None:
+        if state.conversation.was_deleted and state.get(RECEIPTS, erased_scope(state.id), self.id):
+            raise Stale(f"The message {self.id!r} was deleted with its conversation. Use a new id.")
+        return state.get(ENTRIES, state.id, self.id)
 
     def _repeat(self, state: State, first: Entry) -> Message:
         if first.digest != self.digest:

@@ -56,6 +56,10 @@ def fitting(cause: Entry, candidates: list[Entry]) -> list[Entry]:
 def _run_next(state: State, lane: Lane) -> None:
     most = 1 if state.rules.drain == "one" else TURN_ENTRIES
     wanted = [(lane, name, most + 1) for name in lines.QUEUED]
+    if not (state.conversation.unread.get("events") or "feedback" in lane.lines):
+        messages = lines.front(state, wanted)[:most]
+        _begin(state, lane, fitting(messages[0], messages), 0)
+        return
     waiting = lines.front(state, wanted + riders(state, lane, "waking", "feedback"))
     messages = [entry for entry in waiting if entry.kind == "message"][:most]
     others = [entry for entry in waiting if entry.kind != "message"]
@@ -89,11 +93,12 @@ def _begin(state: State, lane: Lane, entries: list[Entry], folds_after: int) -> 
     turn.after_error = cut.number if cut and cut.cause == "error" else None
     state.add(turn)
     lane.turn, lane.cut, lane.resumable = turn.number, False, False
-    if any(entry.kind == "feedback" for entry in entries):
-        lane.rounds += 1
+    lane.rounds += "feedback" in lane.lines
+    if lane.rendering and not lane.rendering.entries:
+        lane.rendering = None
     _go_live(state, lane, turn, folds_after)
     transcript.read(state, lane, turn, entries)
-    launch(state, lane, entries, "")
+    launch(state, lane, turn, entries, "")
 
 
 def _run_again(state: State, lane: Lane) -> None:
@@ -112,7 +117,7 @@ def _run_again(state: State, lane: Lane) -> None:
     state.save(turn)
     lane.cut = lane.resumable = False
     _go_live(state, lane, turn, None)
-    launch(state, lane, entries, partial)
+    launch(state, lane, turn, entries, partial)
 
 
 def _go_live(state: State, lane: Lane, turn: Turn, folds_after: int | None) -> None:
@@ -131,8 +136,8 @@ def entries_of(state: State, turn: Turn, skip: int = 0) -> list[Entry]:
     return entries
 
 
-def launch(state: State, lane: Lane, entries: list[Entry], partial: str) -> None:
+def launch(state: State, lane: Lane, turn: Turn, entries: list[Entry], partial: str) -> None:
     """Have the lane's live attempt run."""
     messages = [views.message(state, entry) for entry in entries]
-    suspect = ending.is_suspect(state.turn(lane.turn))
+    suspect = ending.is_suspect(turn)
     state.do(Launch(owner_of(lane), messages, partial, state.rules.turn_timeout, suspect))

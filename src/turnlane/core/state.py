@@ -6,6 +6,7 @@ reads first, and saves each record as soon as it has changed it.
 """
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 from turnlane.core.effects import Effect
@@ -67,30 +68,24 @@ class Snapshot:
         self.now = 0.0
         self.docs: dict[Need, bytes | None] = {}
         self.scans: dict[Need, tuple[int, list[bytes]]] = {}
-        self._definitions: Definitions | None = None
 
     def supply(self, needs: Sequence[Need], found: Sequence[Any]) -> None:
+        docs = self.docs
         for need, result in zip(needs, found, strict=True):
             source, key = need
-            if type(source) is Table:
-                self.docs[need] = result
+            if type(result) is not list:
+                docs[need] = result
             elif key[-1] >= self.scans.get((source, key[:-1]), (0,))[0]:
                 self.scans[source, key[:-1]] = (key[-1], result)
 
-    @property
+    @cached_property
     def definitions(self) -> Definitions:
-        if self._definitions is None:
-            if THE_DEFINITIONS not in self.docs:
-                raise Missing([THE_DEFINITIONS])
-            doc = self.docs[THE_DEFINITIONS]
-            self._definitions = (
-                DEFINITIONS.decode(doc) if doc else Definitions("", PRESETS["unattended"])
-            )
-        return self._definitions
+        doc = self.docs[THE_DEFINITIONS]
+        return DEFINITIONS.decode(doc) if doc else Definitions("", PRESETS["unattended"])
 
 
 class State:
-    """One conversation within one transaction."""
+    """One conversation within one transaction. Its row and the definitions must be loaded."""
 
     def __init__(self, id: str, snapshot: Snapshot) -> None:
         self.id = id
@@ -104,11 +99,14 @@ class State:
         self.sweeps: list[tuple[str, Key]] = []
         self.updates: list[Update] = []
         self.effects: list[Effect] = []
-        #: Lanes changed since they were last settled, and entries that left each line.
+        #: The lanes that have changed, and how many entries have left each line.
         self.unsettled: dict[str, Lane] = {}
+        self.settled: dict[str, Lane] = {}
         self.departures: dict[tuple[str, str], int] = {}
-        self._conversation: Conversation | None = None
-        self._rules: Rules | None = None
+        #: Its record, which is a closed one if it does not exist.
+        stored = self.get(CONVERSATIONS, id)
+        self.conversation = stored or Conversation(id, 0.0, states={"idle": 1})
+        self.rules = self._rules()
 
     # Reading
 
@@ -157,14 +155,6 @@ class State:
         ]
 
     @property
-    def conversation(self) -> Conversation:
-        """The conversation's record, which is a closed one if it does not exist."""
-        if self._conversation is None:
-            stored = self.get(CONVERSATIONS, self.id)
-            self._conversation = stored or Conversation(self.id, 0.0, states={"idle": 1})
-        return self._conversation
-
-    @property
     def exists(self) -> bool:
         return self.conversation.closed is None
 
@@ -172,21 +162,18 @@ class State:
         if not self.exists:
             raise NotFound(f"There is no conversation {self.id!r}. Send a message to start it.")
 
-    @property
-    def rules(self) -> Rules:
+    def _rules(self) -> Rules:
         """Its own preset, or else its door's policy or the inbox's, with its overrides on top."""
-        if self._rules is None:
-            conversation, definitions = self.conversation, self.snapshot.definitions
-            if conversation.preset:
-                rules = PRESETS[conversation.preset]
-            else:
-                rules = definitions.doors.get(conversation.door or "", definitions.inbox)
-            self._rules = rules.changed(conversation.overrides)
-        return self._rules
+        conversation, definitions = self.conversation, self.snapshot.definitions
+        if conversation.preset:
+            rules = PRESETS[conversation.preset]
+        else:
+            rules = definitions.doors.get(conversation.door or "", definitions.inbox)
+        return rules.changed(conversation.overrides) if conversation.overrides else rules
 
     def lane(self, name: str) -> Lane:
         """A lane, which is a blank one if it has not been used."""
-        lane = self.get(LANES, self.id, name)
+        lane = self.settled.get(name) or self.get(LANES, self.id, name)
         if lane is None:
             lane = Lane(self.id, name, "idle" if name == MAIN else None)
             self.rows[LANES, (self.id, name)] = lane
@@ -238,7 +225,7 @@ class State:
             self.policy_changed()
 
     def policy_changed(self) -> None:
-        self._rules = None
+        self.rules = self._rules()
         self.save(self.conversation)
 
     def log(self, update: Update) -> None:

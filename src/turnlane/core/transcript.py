@@ -23,8 +23,12 @@ def append(state: State, kind: ItemKind, lane: str, turn: Turn | None, content: 
 
 def needs_to_read(entries: list[Entry]) -> list[Need]:
     """What `read` will load, with the bodies that the agent is then given."""
-    needs: list[Need] = [(BODIES, (entry.body,)) for entry in entries]
-    return needs + [(SUBJECTS, e.event.subject) for e in entries if e.event and e.event.subject]
+    needs: list[Need] = []
+    for entry in entries:
+        needs.append((BODIES, (entry.body,)))
+        if entry.event and entry.event.subject:
+            needs.append((SUBJECTS, entry.event.subject))
+    return needs
 
 
 def read(state: State, lane: Lane, turn: Turn, entries: list[Entry]) -> None:

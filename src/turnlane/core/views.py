@@ -82,7 +82,7 @@ def message(state: State, entry: Entry) -> Message:
         body.text,
         entry.sender,
         entry.source,
-        attachments(state, body),
+        attachments(state, body) if body.files else [],
         _meta(body),
         entry.mode,
         moment(entry.created),

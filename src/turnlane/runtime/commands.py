@@ -80,23 +80,15 @@ class Commands(Reads):
         Raises `IdConflict`, `QueueFull`, `RecoveryRequired`, or `Stale` for an id that was deleted.
         """
         conversation_id(conversation)
+        is_new = id is None
         id = self._engine.ids.text("m") if id is None else _message_id(id)
         if mode is not None:
             limits.check_choice("mode", mode, Mode)
         if not (body := content.checked(text, attachments, meta)):
             raise Invalid("A message needs text or an attachment.")
-        return await self._submit(
-            sending.Send(
-                conversation,
-                _lane(lane),
-                id,
-                body,
-                body.digest(),
-                _sender(sender),
-                mode,
-                self._address,
-            )
-        )
+        send = sending.Send(conversation, _lane(lane), id, body, body.digest(), _sender(sender))
+        send.mode, send.address, send.is_new = mode, self._address, is_new
+        return await self._submit(send)
 
     async def edit(
         self,
@@ -235,9 +227,10 @@ class Commands(Reads):
             raise Invalid("An `initial` or `deferred` event needs a `key`.")
         if data is not None and not deferred:
             raise Invalid("Only a `deferred` event takes `data`.")
-        notice = Raw(limits.check_json("event's data", data, limits.NOTICE_DATA_BYTES))
         event = self._event(conversation, lane, source, id, body, key, wake, sender)
-        event.initial, event.deferred, event.data = initial, deferred, notice
+        event.initial, event.deferred = initial, deferred
+        if data is not None:
+            event.data = Raw(limits.check_json("event's data", data, limits.NOTICE_DATA_BYTES))
         return await self._submit(event)
 
     async def retract(

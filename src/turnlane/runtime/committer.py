@@ -4,7 +4,9 @@ import asyncio
 import logging
 import time
 from collections import deque
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
+
+from msgspec import Struct
 
 from turnlane.core.batch import Batch, Decision
 from turnlane.core.command import Command
@@ -41,7 +43,7 @@ class Stage(Protocol):
         """A commit failed, and may have happened all the same."""
 
 
-class _Waiting(NamedTuple):
+class _Waiting(Struct):
     command: Command[Any]
     answer: "asyncio.Future[Any]"
     #: The engine's own commands are kept and tried again; a caller's are refused.
@@ -212,7 +214,7 @@ class Committer:
                 await _decide(transaction, batch)
             if writes := batch.writes():
                 await transaction.commit(writes, self._stage.hint(batch))
-                updates = (update for state in batch.changed() for update in state.updates)
+                updates = [update for state in batch.changed() for update in state.updates]
                 self.tally.committed(time.perf_counter() - began, updates)
         return batch, decisions, bool(writes)
 

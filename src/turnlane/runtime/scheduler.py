@@ -9,9 +9,10 @@ from collections.abc import Callable
 
 from turnlane.core.batch import Batch, Decision
 from turnlane.core.outbox import Dispatch
+from turnlane.core.records import Destination
 from turnlane.core.starting import Start
-from turnlane.core.state import Host
-from turnlane.core.tables import DESTINATIONS, LANES
+from turnlane.core.state import Host, State
+from turnlane.core.tables import DESTINATIONS
 from turnlane.runtime.attempts import Attempts
 from turnlane.runtime.outbox import Deliveries
 from turnlane.store.contract import Writing
@@ -139,13 +140,12 @@ class Scheduler:
     def choose(self, batch: Batch) -> None:
         now = batch.snapshot.now
         for state in batch.changed():
-            for lane in state.saved(LANES):
+            for lane in state.settled.values():
                 self.lanes.note(state.id, lane.name, lane.due, now)
                 if lane.suspect:
                     self._suspects.add((state.id, lane.name))
-            for destination in state.saved(DESTINATIONS):
-                if destination.door in self._host.doors:
-                    self.outbox.note(state.id, destination.key, destination.due, now)
+            for destination in self._destinations(state) if self._host.doors else ():
+                self.outbox.note(state.id, destination.key, destination.due, now)
         lanes = self.lanes.in_order()
         if self._suspects:
             suspects = [key for key in lanes if key in self._suspects]
@@ -157,15 +157,17 @@ class Scheduler:
         self.lanes.backlog |= len(lanes) > self._slots()
         self.outbox.backlog |= len(self.outbox.due) > len(destinations)
 
+    def _destinations(self, state: State) -> list[Destination]:
+        return [row for row in state.saved(DESTINATIONS) if row.door in self._host.doors]
+
     def committed(self, batch: Batch, scheduled: bool) -> None:
         """Set the timers for what the batch has left due."""
         now = batch.snapshot.now
         for state in batch.changed():
-            for lane in state.saved(LANES):
+            for lane in state.settled.values():
                 _watch(self.lanes, lane.due, now)
-            for destination in state.saved(DESTINATIONS):
-                if destination.door in self._host.doors:
-                    _watch(self.outbox, destination.due, now)
+            for destination in self._destinations(state) if self._host.doors else ():
+                _watch(self.outbox, destination.due, now)
         if scheduled:
             self._in_hand = False
             if error := next((d.error for d in self._chosen if d.error), None):

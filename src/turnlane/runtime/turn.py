@@ -76,7 +76,7 @@ class Turn:
         """A checkpoint: take waiting entries into this turn, durably, and return them.
 
         With `accept`, take them only up to the first that it refuses. Only a turn's first
-        attempt folds.
+        attempt folds. If the call is cancelled, the next one returns what it had taken.
         """
         if inspect.iscoroutinefunction(accept):
             raise Invalid("`accept` must be a plain function, not an async one.")

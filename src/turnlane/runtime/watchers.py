@@ -34,6 +34,11 @@ class Watcher(Generic[T]):
         self._stirred = asyncio.Event()
         self._ended = False
 
+    @property
+    def ready(self) -> bool:
+        """Whether the next item is already in hand."""
+        raise NotImplementedError
+
     def end(self) -> None:
         """End the stream after what it has already taken in."""
         self._ended = True
@@ -75,6 +80,10 @@ class SummaryWatcher(Watcher[Summary]):
         super().__init__(engine)
         self._latest: dict[str, Summary] = {}
 
+    @property
+    def ready(self) -> bool:
+        return bool(self._latest)
+
     def take(self, summary: Summary) -> None:
         if len(self._latest) >= BUFFERED_SUMMARIES:
             self.end()
@@ -113,6 +122,10 @@ class UpdateWatcher(Watcher[Update]):
                 self.seq = await self._engine.read(self.conversation, lambda s: s.conversation.seq)
             self._mark = None
         return self
+
+    @property
+    def ready(self) -> bool:
+        return bool(self._buffer)
 
     def take(self, updates: list[Update]) -> None:
         """Take in what a commit has just stored."""
