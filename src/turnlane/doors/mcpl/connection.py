@@ -41,7 +41,8 @@ class Connection:
     ) -> None:
         """Connect again and again, and run `beside` during each session, until cancelled."""
         self.setup, failures = setup, 0
-        reporting = asyncio.create_task(setup.health.keep_reporting(setup.binding.port))
+        port, door = setup.binding.port, setup.binding.door
+        reporting = asyncio.create_task(setup.health.keep_reporting(port, door))
         try:
             while True:
                 if await self._connect_once(endpoint, setup, beside) > STEADY_S:

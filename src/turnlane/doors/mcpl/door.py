@@ -1,6 +1,5 @@
 """`Mcpl`: one configured server, connected on one worker at a time."""
 
-import asyncio
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from typing import Any, NamedTuple
@@ -120,16 +119,12 @@ class Mcpl:
             session and origin and origin.binding == binding.id and await binding.admits(origin)
         ):
             return None
-        slow = asyncio.get_running_loop().call_later(
-            request.seconds, session.peer.trouble, "did not answer a render in time"
-        )
         try:
-            return await requests.render(session, request)
+            with session.health.unless_within(request.seconds, "did not answer a render in time"):
+                return await requests.render(session, request)
         except (RpcError, Disconnected, TurnlaneError):
-            session.peer.trouble("failed to render")
+            session.health.trouble("failed to render")
             return None
-        finally:
-            slow.cancel()
 
     async def deliver(self, outgoing: Outgoing, destination: str) -> None:
         binding, connection, _ = self._parts()

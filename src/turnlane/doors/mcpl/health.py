@@ -3,10 +3,14 @@
 import asyncio
 import contextlib
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from turnlane.core.command import GLOBAL
 from turnlane.core.errors import TurnlaneError
+from turnlane.core.policy import backoff
+from turnlane.core.workers import Report
 from turnlane.runtime.door import Port
 
 log = logging.getLogger("turnlane.mcpl")
@@ -57,22 +61,34 @@ class Health:
             del self._troubles[next(iter(self._troubles))]
         self._changed.set()
 
-    async def keep_reporting(self, port: Port) -> None:
+    @contextlib.contextmanager
+    def unless_within(self, seconds: float, what: str) -> Iterator[None]:
+        """Count a fault as soon as the block has taken that long."""
+        timer = asyncio.get_running_loop().call_later(seconds, self.trouble, what)
+        try:
+            yield
+        finally:
+            timer.cancel()
+
+    async def keep_reporting(self, port: Port, door: str) -> None:
+        failures = 0
         while True:
             await _within(TROUBLE_S / 10 if self._troubles else None, self._changed)
             self._changed.clear()
             self._moved.clear()
             try:
-                await port.report(self.state, self._detail())
+                await port.submit(Report(GLOBAL, door, self.state, self._detail()))
+                failures = 0
             except TurnlaneError:
                 self._changed.set()
-            await _within(REPORT_S, self._moved)
+                failures += 1
+            await _within(backoff(failures) if failures else REPORT_S, self._moved)
 
     def _detail(self) -> str | None:
         since = asyncio.get_running_loop().time() - TROUBLE_S
         self._troubles = {what: t for what, t in self._troubles.items() if t.at > since}
         lately = [_told(what, trouble) for what, trouble in reversed(self._troubles.items())]
-        return "; ".join([*self._notes, *lately]) or None
+        return "; ".join([*self._notes, *lately]).encode(errors="replace").decode() or None
 
 
 def _told(what: str, trouble: _Trouble) -> str:

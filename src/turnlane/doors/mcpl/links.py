@@ -25,6 +25,8 @@ with required("mcpl"):
 #: Room for the largest attachments, as base64, and the longest text.
 FRAME_BYTES = 36 * MIB
 OVERSIZED = f"sent a frame over {FRAME_BYTES // MIB} MiB"
+#: A simple server reads no answer until it has written a whole burst. They wait here meanwhile.
+UNSENT_BYTES = 8 * MIB
 PING_S = 30
 EXIT_S = 1
 OWN_SECRETS = ("TURNLANE_TOKEN", "TELEGRAM_BOT_TOKEN")
@@ -138,6 +140,7 @@ async def _dial(url: str, timeout_s: float) -> AsyncIterator[Link]:
             close_timeout=EXIT_S,
             max_size=FRAME_BYTES,
             max_queue=4,
+            write_limit=UNSENT_BYTES,
             logger=_UNHEARD,
         )
     except (OSError, EOFError, ValueError, WebSocketException) as error:
@@ -161,6 +164,7 @@ class _Child:
         assert process.stdin and process.stdout and process.stderr
         self._process = process
         self._stdin, self._stdout, self._stderr = process.stdin, process.stdout, process.stderr
+        self._stdin.transport.set_write_buffer_limits(UNSENT_BYTES)
         self._stderr_tail = b""
         self._drain = asyncio.create_task(self._drain_stderr())
 

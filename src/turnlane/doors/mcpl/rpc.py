@@ -22,9 +22,11 @@ TRY_AGAIN = -32000
 
 #: Past either bound the link is not read, so a flood waits in its sender's own buffers.
 PENDING_REQUESTS = 512
-PENDING_BYTES = 16 * MIB
+PENDING_BYTES = MIB // 4
 #: A link whose buffer is full never makes its reader wait, so the reader gives way by itself.
 FRAMES_PER_TURN = 64
+#: Parsing holds up the whole process, so after a large frame the others get time in proportion.
+BYTES_PER_S = 32 * MIB
 
 Json = dict[str, Any]
 Outcome = Json | Awaitable[Json]
@@ -62,15 +64,24 @@ class Peer:
         trouble: Callable[[str], None],
         send_timeout_s: float,
     ) -> None:
-        self._link, self._handlers, self.trouble = link, handlers, trouble
+        self._link, self._handlers, self._trouble = link, handlers, trouble
         self._send_timeout_s = send_timeout_s
         self._ids = itertools.count(1)
         self._calls: dict[int, _Call] = {}
         self._pending: dict[asyncio.Task[None], int] = {}
         self._pending_bytes = 0
         self._over: asyncio.Future[Disconnected] = asyncio.get_running_loop().create_future()
-        #: How many well-formed frames have arrived, as a sign of life.
-        self.heard = 0
+        self._now = asyncio.get_running_loop().time
+        self._heard_at = self._now()
+
+    @property
+    def is_over(self) -> bool:
+        return self._over.done()
+
+    @property
+    def silent_s(self) -> float:
+        """How long ago the last well-formed frame arrived."""
+        return self._now() - self._heard_at
 
     async def serve(self) -> None:
         """Read and answer until the connection is over, then raise `Disconnected`."""
@@ -129,27 +140,30 @@ class Peer:
     async def _read(self) -> None:
         for count in itertools.count(1):
             while len(self._pending) >= PENDING_REQUESTS or self._pending_bytes >= PENDING_BYTES:
-                self.trouble("sent faster than the store takes, and was slowed down")
+                if len(self._pending) > FRAMES_PER_TURN:
+                    self._trouble("sent faster than the store takes, and was slowed down")
                 await asyncio.wait([next(iter(self._pending))])
             try:
                 raw = await self._link.receive()
             except Oversized:
-                self.trouble(OVERSIZED)
+                self._trouble(OVERSIZED)
             except Disconnected as gone:
                 self._end(gone)
                 return
             else:
                 await self._take(raw)
-                if count % FRAMES_PER_TURN == 0 or len(raw) > MIB // FRAMES_PER_TURN:
+                if len(raw) > MIB:
+                    await asyncio.sleep(len(raw) / BYTES_PER_S)
+                elif count % FRAMES_PER_TURN == 0 or len(raw) > MIB // FRAMES_PER_TURN:
                     await asyncio.sleep(0)
 
     async def _take(self, raw: str | bytes) -> None:
         frame = _parse(raw)
         if frame is None:
             if raw.strip():
-                self.trouble("sent output that is not JSON-RPC")
+                self._trouble("sent output that is not JSON-RPC")
             return
-        self.heard += 1
+        self._heard_at = self._now()
         if "method" not in frame and ("result" in frame or "error" in frame):
             await self._settle(frame)
             return
@@ -184,7 +198,7 @@ class Peer:
         except RpcError as error:
             answer = {"error": error.as_json()}
             if error.code != METHOD_NOT_FOUND:
-                self.trouble(f"had a request refused with {error.code}")
+                self._trouble(f"had a request refused with {error.code}")
         except Exception:
             log.exception("An MCPL request could not be handled.")
             answer = {"error": RpcError(INTERNAL_ERROR, "The host failed.").as_json()}

@@ -5,7 +5,6 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from importlib import metadata
-from typing import Any
 
 from turnlane.core import sources
 from turnlane.core.records import Source
@@ -29,7 +28,8 @@ from turnlane.doors.mcpl.rpc import (
 
 ANSWER_S = 30
 #: After this much silence the server is sent a `ping`. Any answer will do, even an error.
-SILENCE_S = 30
+SILENCE_S = 15
+SLOW_S = 5
 NOTES_SHOWN = 3
 LEGACY_HINT = "if the server predates MCPL 0.5, set legacy = true"
 
@@ -50,9 +50,9 @@ class Session:
     """`run` lasts as long as the connection. The host may call the server once it is `ready`."""
 
     def __init__(self, link: Link, setup: Setup) -> None:
-        self._setup, self._binding, self._health = setup, setup.binding, setup.health
+        self._setup, self._binding, self.health = setup, setup.binding, setup.health
         self.channels = Channels(self._binding, ANSWER_S)
-        self.peer = Peer(link, self._handlers(), self._health.trouble, ANSWER_S)
+        self.peer = Peer(link, self._handlers(), self.health.trouble, ANSWER_S)
         self.manifest = Manifest.of(None)
         self.ready = asyncio.Event()
         self.regrant = asyncio.Event()
@@ -64,10 +64,11 @@ class Session:
         #: A stored grant gives this connection nothing until its server has accepted it.
         self._accepted = False
 
-    async def run(self, *others: Callable[["Session"], Awaitable[None]]) -> None:
-        """Run `others` beside it. Always ends by raising: `Disconnected`, or a store's error."""
-        work = [self.peer.serve(), self._keep_granted(), self._keep_alive()]
-        work += [self._once_ready(other) for other in (Session._keep_channels_open, *others)]
+    async def run(self, beside: Callable[["Session"], Awaitable[None]]) -> None:
+        """`beside` runs once it is ready. It always raises: `Disconnected`, or a store's error."""
+        work = [self.peer.serve(), self._keep_granted()]
+        later = (Session._keep_alive, Session._keep_channels_open, beside)
+        work += [self._once_ready(each) for each in later]
         tasks = [asyncio.create_task(coroutine) for coroutine in work]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
@@ -80,16 +81,8 @@ class Session:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def ask(self, method: str, params: Json, **options: Any) -> Any:
-        """A request that a live server answers. One that does not loses its connection."""
-        try:
-            async with asyncio.timeout(ANSWER_S):
-                return await self.peer.request(method, params, **options)
-        except TimeoutError:
-            raise Disconnected(f"did not answer {method} in {ANSWER_S} s") from None
-
     def _handlers(self) -> dict[str, Handler]:
-        intake = Intake(self._binding, self._setup.router, self._health)
+        intake = Intake(self._binding, self._setup.router, self.health)
         return {
             "push/event": self._once_accepted("pushEvents", intake.push),
             "channels/incoming": self._once_accepted("channels.incoming", intake.incoming),
@@ -129,13 +122,18 @@ class Session:
         await self.channels.keep_open(self.peer)
 
     async def _keep_alive(self) -> None:
-        await self.ready.wait()
         while True:
-            heard = self.peer.heard
-            await asyncio.sleep(SILENCE_S)
-            if self.peer.heard == heard:
-                with contextlib.suppress(RpcError):
-                    await self.ask("ping", {})
+            while (seconds := SILENCE_S - self.peer.silent_s) > 0.01:
+                await asyncio.sleep(seconds)
+            with self.health.unless_within(SLOW_S, "is slow to answer"):
+                await self._ping()
+
+    async def _ping(self) -> None:
+        with contextlib.suppress(RpcError, TimeoutError):
+            async with asyncio.timeout(ANSWER_S):
+                await self.peer.request("ping", {})
+        if self.peer.silent_s > ANSWER_S:
+            raise Disconnected(f"did not answer ping in {ANSWER_S} s")
 
     async def _keep_granted(self) -> None:
         await self._initialize()
@@ -168,7 +166,11 @@ class Session:
             "capabilities": {"experimental": {"mcpl": HOST_MANIFEST}},
         }
         try:
-            await self.ask("initialize", params, first=first)
+            with self.health.unless_within(SLOW_S, "is slow to answer"):
+                async with asyncio.timeout(ANSWER_S):
+                    await self.peer.request("initialize", params, first=first)
+        except TimeoutError:
+            raise Disconnected(f"did not answer initialize in {ANSWER_S} s") from None
         except RpcError as error:
             raise Disconnected(f"refused initialize with {error.code}", str(error)) from None
 
@@ -210,7 +212,7 @@ class Session:
     async def _keep_only_tools(self, paths: list[str], why: str) -> None:
         self._accepted = False
         await self._grant([path for path in paths if path == "tools"])
-        self._health.now("degraded", f"only its tools are used: {why}")
+        self.health.now("degraded", f"only its tools are used: {why}")
 
     async def _grant(self, paths: list[str], *, widen: bool = True) -> Source:
         stored = await self._binding.grant(paths, self.manifest.feature_sets, widen=widen)
@@ -222,7 +224,7 @@ class Session:
         notes = faults[:NOTES_SHOWN]
         if stored.allowed != stored.configured:
             notes.append(f"set_grant allows it {', '.join(stored.allowed) or 'nothing'}")
-        self._health.now("degraded" if faults else "connected", *notes)
+        self.health.now("degraded" if faults else "connected", *notes)
 
 
 def _why_disabled(stored: Source) -> list[str]:

@@ -50,7 +50,7 @@ class Toolbox:
                     note = {"binding": self._binding.id, "tools": listed}
                     await self._binding.port.remember("tools", note)
             except (RpcError, TimeoutError, StoreUnavailable):
-                session.peer.trouble("its tools could not be listed")
+                session.health.trouble("its tools could not be listed")
 
     async def call_here(self, request: Json) -> str:
         session = await self._connection.wait()

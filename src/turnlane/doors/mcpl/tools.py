@@ -79,6 +79,8 @@ async def call_tool(session: Session, binding: Binding, call: Json) -> str:
         raise NotDone(f"The grant of {binding.source!r} cannot be checked: {error}") from None
     if not granted:
         raise NotDone(f"The grant of the source {binding.source!r} no longer has {path}.")
+    if session.peer.is_over:
+        raise NotDone(f"The source {binding.source!r} is not connected.")
     try:
         if path != "tools":
             return await _call_channel_tool(session, binding, name, arguments.get("channel"))
