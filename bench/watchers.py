@@ -26,9 +26,9 @@ async def agent(turn: Turn) -> str:
             model_answers.set()
         return str(len(waiting))
     await turn.stream(STREAMED[0])
-    waiting.add(turn.id)
+    waiting.add(turn.conversation)
     await model_answers.wait()
-    waiting.remove(turn.id)
+    waiting.remove(turn.conversation)
     await turn.stream(STREAMED[1])
     return "".join(STREAMED)
 

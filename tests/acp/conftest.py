@@ -1,11 +1,10 @@
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
 from tests.acp.peers import Scripted
 from tests.support.server import Server
-from turnlane import Client
 
 
 @pytest.fixture
@@ -18,9 +17,3 @@ def server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Server]:
     """One server for every test that does not kill it. Each test uses its own conversations."""
     with Server(tmp_path_factory.mktemp("acp"), "--agent", "tests.acp.peers:agent") as running:
         yield running
-
-
-@pytest.fixture
-async def client(server: Server) -> AsyncIterator[Client]:
-    async with server.client() as opened:
-        yield opened

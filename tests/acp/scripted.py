@@ -9,6 +9,7 @@ import asyncio
 import itertools
 import json
 import os
+import subprocess
 import sys
 import uuid
 
@@ -71,6 +72,10 @@ async def prompt(params):
             await asyncio.Future()
         case "crash":
             print("out of memory", file=sys.stderr, flush=True)
+            os._exit(3)
+        case "orphan":
+            say(session, "Working.")
+            subprocess.Popen(["sleep", "100"])
             os._exit(3)
         case "refuse":
             raise Refusal({"code": -32000, "message": "Authentication required"})

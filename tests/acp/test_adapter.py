@@ -83,12 +83,12 @@ async def test_the_person_is_told_once_when_a_session_is_lost(start, scripted, f
 
 async def test_text_and_tool_calls_stream_and_junk_harms_nothing(start):
     async with start() as inbox, inbox.updates("c") as updates:
-        message = await say(inbox, "tools")
-        seen = []
+        sending, seen = asyncio.create_task(say(inbox, "tools")), []
         async for update in updates:
             seen.append(update)
             if update.type == "turn.completed":
                 break
+        message = await sending
     assert message.reply == "Looking.\n\nFound \ufffd it."
     assert "".join(each.text for each in seen if each.type == "turn.delta") == message.reply
     started, finished = (each.data for each in seen if each.type == "turn.activity")
@@ -189,6 +189,14 @@ async def test_a_death_before_any_update_blocks_the_lane_and_names_the_cause(sta
         assert (await inbox.wait(message, DEADLINE_S)).state == "answered"
     assert "Go on" in scripted.prompts[1]
     assert scripted.prompts.count("crash") == 1
+
+
+async def test_a_death_in_mid_turn_is_seen_though_a_child_keeps_the_pipes_open(start, scripted):
+    async with start("load", policy=Policy("unattended", window=0)) as inbox:
+        reply = (await say(inbox, "orphan")).reply
+    assert reply.startswith("Working.\n\nre: You were interrupted")
+    assert len(scripted.got("initialize")) == 2
+    assert len(set(scripted.sessions)) == 1
 
 
 async def test_an_unattended_prompt_that_may_have_arrived_is_not_sent_again(start, scripted):

@@ -4,16 +4,24 @@ import asyncio
 
 import acp
 import pytest
+import pytest_asyncio
 
 from tests.acp.peers import DEADLINE_S, HERE, eventually, lane_once, open_editor
 from tests.support.server import Server
 from turnlane import QueueFull
 
+pytestmark = pytest.mark.asyncio(loop_scope="module")
 
-@pytest.fixture
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def editor(server):
     async with open_editor(server.url) as opened:
         yield opened
+
+
+@pytest.fixture
+def client(server):
+    return server.client()
 
 
 async def running(client, conversation):
@@ -222,6 +230,15 @@ async def test_refusals_and_failures_name_their_cause(editor):
         with pytest.raises(acp.RequestError, match=cause):
             await editor.prompt(session, text)
     assert await editor.prompt(session, "fine") == "end_turn"
+
+
+async def test_deleting_the_conversation_ends_its_prompts(editor, client):
+    session = await editor.new()
+    prompts = [editor.prompt(session, "wait"), editor.prompt(session, "next")]
+    await running(client, session)
+    await queued(client, session, 1)
+    await client.delete(session)
+    assert await asyncio.gather(*prompts) == ["cancelled"] * 2
 
 
 async def test_a_prompt_outlives_its_editor(server, client):

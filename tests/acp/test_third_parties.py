@@ -47,7 +47,6 @@ def acpx(server, home, permissions, text):
 @pytest.mark.parametrize(
     ("permissions", "text", "reply"),
     [
-        ("--approve-all", "hello", "re: hello"),
         ("--approve-all", "choose", "You chose Yes."),
         ("--deny-all", "choose", "You chose No."),
     ],

@@ -73,13 +73,19 @@ class AcpAgent:
     async def __call__(self, turn: Turn) -> Reply:
         display = Display(turn)
         await display.restore()
+        process = await self._running()
+        session = await open_session(turn, process, self._setting(turn))
+        await Relay(turn, process, session, display).run()
+        return Reply(display.text, data=reply_data(session))
+
+    async def _running(self) -> Process:
+        if self._process and not self._process.serving:
+            await asyncio.wait([self._process.ended])  # two must never work in one session
         if self._process is None or self._process.ended.done():
             self._process = self._new()
         process = self._process
         await process.ready()
-        session = await open_session(turn, process, self._setting(turn))
-        await Relay(turn, process, session, display).run()
-        return Reply(display.text, data=reply_data(session))
+        return process
 
     async def aclose(self) -> None:
         """End the agent's process."""

@@ -110,6 +110,10 @@ class Process:
             await asyncio.wait([self.ended])
             raise AgentError(str(error))
 
+    @property
+    def serving(self) -> bool:
+        return not (self._ending.is_set() or self.ended.done())
+
     def end(self) -> None:
         self._ending.set()
 
@@ -243,8 +247,12 @@ class Process:
         self._exited.add_done_callback(lambda _: self.end())
         greeting = asyncio.create_task(self._greet())
         try:
-            await self._ending.wait()
+            # If a child of the agent keeps its pipes open, only its status shows its death.
+            while not self._ending.is_set() and child.returncode is None:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._ending.wait(), EXIT_S)
         finally:
+            self.end()
             await self._stop()
             await greeting
 

@@ -83,6 +83,8 @@ async def _in_transcript(turn: Turn) -> tuple[str | None, str | None]:
         for item in reversed(items):
             if item.lane == turn.lane and (session := _session_in(item)):
                 return session, item.turn
+        if len(items) < limit:
+            break
     return None, None
 
 

@@ -147,14 +147,18 @@ class Session:
             case "turn.retrying":
                 await self._editor.remark("The turn was cut, and will run again by itself.")
             case "notice.added" if update.position:
-                page = await self._client.transcript(self._id, after=update.position - 1, limit=1)
-                await self._editor.remark(page.items[0].text)
+                await self._editor.remark((await self._item_at(update.position)).text)
             case "question.asked":
                 await self._ask(update, own[0])
             case "question.answered" | "question.closed":
                 if choosing := self._choosing.pop(update.question or "", None):
                     choosing.cancel()
-            case "turn.completed" | "turn.failed" | "turn.interrupted":
+            case "turn.completed":
+                if update.position:
+                    await self._editor.finish(await self._item_at(update.position))
+                for prompt in own:
+                    prompt.end("cancelled" if prompt.cancelling else "end_turn")
+            case "turn.failed" | "turn.interrupted":
                 await self._settle(own)
 
     async def _settle(self, prompts: list[_Prompt]) -> None:
@@ -204,6 +208,12 @@ class Session:
             return Unanswered(f"{cause}{detail}. It will not run again; send a new message.")
         command = shlex.join(["turnlane", "status", self._id])
         return Unanswered(f"{cause}{detail}. The console, or `{command}`, shows how to go on.")
+
+    async def _item_at(self, position: int) -> Item:
+        page = await self._client.transcript(self._id, after=position - 1, limit=1)
+        if not page.items:
+            raise NotFound(f"The conversation {self._id!r} has been deleted.")
+        return page.items[0]
 
     async def _items_of(self, turn: str | None) -> list[Item]:
         page = await self._client.transcript(self._id, before="end", limit=RECENT)
