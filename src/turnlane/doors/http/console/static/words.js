@@ -24,8 +24,15 @@ let formats = formatsOf("en");
 /** @param {string} locale */
 function formatsOf(locale) {
   /** @param {string} unit */
-  const amount = (unit) =>
-    new Intl.NumberFormat(locale, { style: "unit", unit, maximumFractionDigits: 1 });
+  const amount = (unit) => {
+    const unitDisplay = unit === "byte" ? "long" : "short";
+    return new Intl.NumberFormat(locale, {
+      style: "unit",
+      unit,
+      unitDisplay,
+      maximumFractionDigits: 1,
+    });
+  };
   return {
     number: new Intl.NumberFormat(locale),
     minute: new Intl.DateTimeFormat(locale, { timeStyle: "short" }),

@@ -17,6 +17,7 @@ import { Updates } from "./updates.js";
 const REFRESH_GAP_MS = 50;
 const POLL_MS = 500;
 const RETRY_MS = 1000;
+const STREAMED_KEPT = 1024;
 
 /** A line above the composer. `text` is what the person may put back there. @typedef {{says: string, failed?: boolean, text?: string}} Note */
 
@@ -34,7 +35,7 @@ export class Conversation {
   laneName = "main";
   turningPage = false;
   /** @type {Recent<Streamed>} */
-  #streamed = new Recent(256);
+  #streamed = new Recent(STREAMED_KEPT);
   /** Commands that have no answer yet. @type {Set<string>} */
   #sent = new Set();
   /** @type {AbortController | null} */
@@ -167,8 +168,9 @@ export class Conversation {
     const before = this.status;
     const stateBefore = this.lane?.state;
     this.status = status;
-    // A `seq` goes back only when the server has returned with another store.
-    if (!this.updates || (status && before && status.seq < before.seq)) {
+    // A `seq` goes back when the conversation is gone, or the server returns with another store.
+    if (!this.updates || (status?.seq ?? 0) < (before?.seq ?? 0)) {
+      this.#streamed = new Recent(STREAMED_KEPT);
       this.#following?.abort();
       this.#following = null;
       this.updates = new Updates(this.id, status?.seq ?? 0, (update) => this.#hear(update));
@@ -212,7 +214,7 @@ export class Conversation {
 
   /** Updates announce every change, but for text in a tab with no stream, and a time that passes. */
   #nextRefresh() {
-    const states = this.lanes.map(([, { state }]) => state);
+    const states = document.hidden ? [] : this.lanes.map(([, { state }]) => state);
     if (!this.#following && states.some((state) => WORKING.includes(state))) return POLL_MS;
     return states.includes("waiting") ? RETRY_MS : null;
   }
@@ -244,6 +246,7 @@ export class Conversation {
       if (!this.streamedBy({ id: turn, attempt }).add(offset, text)) this.refresh();
       return;
     }
+    if (type === "reload") this.readEarlierUpdates();
     const isNews = seq > (this.status?.seq ?? 0);
     if (isNews && type === "conversation.deleted") this.turnPage("readEnd");
     if (isNews && type !== "turn.activity") this.refresh();

@@ -16,7 +16,8 @@ export class Updates {
   items = [];
   /** The `seq` that the stream goes on from. */
   last = 0;
-  #oldestKept = 1;
+  /** The server may still have the updates after this `seq`, and has none before. */
+  #floor = 0;
   /** @type {Map<string, Map<unknown, Activity>> | null} */
   #activity = null;
 
@@ -27,8 +28,13 @@ export class Updates {
     this.onUpdate = onUpdate;
   }
 
+  /** The `seq` just before the first item. */
+  get #start() {
+    return this.last - this.items.length;
+  }
+
   get hasEarlier() {
-    return this.items.length < KEPT && this.items[0]?.seq > this.#oldestKept;
+    return this.items.length < KEPT && this.#start > this.#floor;
   }
 
   /** Reads until `signal` aborts, or `last` reaches `until`. @param {AbortSignal} signal */
@@ -47,21 +53,32 @@ export class Updates {
     await this.follow(AbortSignal.timeout(CATCH_UP_MS), seq);
   }
 
+  /** The server does not say where its pruned updates end, so past that point this bisects. */
   async readEarlier() {
-    if (!this.hasEarlier) return;
-    const [first] = this.items;
-    const path = withQuery(this.path, { after: Math.max(0, first.seq - 1 - PAGE) });
-    /** @type {Stored[]} */
-    const earlier = [];
-    for await (const updates of stream(path, AbortSignal.timeout(CATCH_UP_MS))) {
-      for (const update of updates) {
-        if (update.type === "reload") this.#oldestKept = update.seq + 1;
-        else if (update.seq < first.seq) earlier.push(update);
-      }
-      if (updates.some((update) => update.seq >= first.seq - 1)) break;
+    let after = Math.max(this.#floor, this.#start - PAGE);
+    for (let bisecting = false; this.hasEarlier; after = (this.#floor + this.#start) >>> 1) {
+      const end = this.#start;
+      const earlier = await this.#between(after, end);
+      if (end !== this.#start) return;
+      if (earlier) this.items = [...earlier, ...this.items];
+      else this.#floor = after + 1;
+      this.#activity = null;
+      bisecting ||= !earlier;
+      if (!bisecting) return;
     }
-    if (first === this.items[0]) this.items = [...earlier, ...this.items];
-    this.#activity = null;
+  }
+
+  /** Null if they are not all kept. @param {number} after @param {number} end */
+  async #between(after, end) {
+    /** @type {Stored[]} */
+    const found = [];
+    const signal = AbortSignal.timeout(CATCH_UP_MS);
+    for await (const updates of stream(withQuery(this.path, { after }), signal)) {
+      if (updates.some(({ type }) => type === "reload")) break;
+      found.push(...updates.filter(({ seq }) => seq <= end));
+      if (found.length === end - after) return found;
+    }
+    return null;
   }
 
   /** What `turn` emitted, with the reports on one tool call merged. @param {string | null} turn */
@@ -73,14 +90,12 @@ export class Updates {
   /** @param {Update} update */
   #take(update) {
     const { type, seq } = update;
-    if (seq !== undefined && type === "reload") {
-      this.#restart(seq);
-      this.#oldestKept = seq + 1;
-    } else if (seq !== undefined) {
+    if (seq !== undefined && type === "reload") this.#restart(seq);
+    else if (seq !== undefined) {
       if (seq <= this.last) return;
       if (type === "conversation.deleted") {
         this.items = [];
-        this.#oldestKept = seq;
+        this.#floor = seq - 1;
       }
       this.items.push(/** @type {Stored} */ (update));
       this.last = seq;
@@ -92,6 +107,7 @@ export class Updates {
   /** @param {number} seq */
   #restart(seq) {
     this.items = [];
+    this.#floor = 0;
     this.last = seq;
     this.#activity = null;
   }

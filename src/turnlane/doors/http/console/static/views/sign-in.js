@@ -34,7 +34,7 @@ export const signInPage = () =>
           name: "token",
           type: "password",
           required: true,
-          autocomplete: "current-password",
+          autocomplete: "off",
           mount: focus,
         }),
       ),

@@ -11,6 +11,9 @@ import { laneChip } from "./turn.js";
  * @typedef {import("../state/updates.js").Stored} Stored
  */
 
+// Every message waits for something, if only for the commit that starts its turn.
+const NO_WAIT_MS = 50;
+
 /** @param {Conversation} conversation @param {() => void} close */
 export function timeline(conversation, close) {
   const updates = conversation.updates?.items ?? [];
@@ -50,9 +53,6 @@ export function timeline(conversation, close) {
 const isArrival = ({ type, message }) =>
   message !== undefined && /^(message|event|feedback)\.queued$/.test(type);
 
-/** Ids are long, and their ends tell them apart. @param {string} turn */
-const shortTurn = (turn) => (turn.length > 8 ? turn.slice(-5) : turn);
-
 /** @param {Conversation} conversation @param {Stored} update @param {Stored} [reading] */
 function moment(conversation, update, reading) {
   const { type, message, turn, lane, cause } = update;
@@ -68,7 +68,7 @@ function moment(conversation, update, reading) {
       "p.what",
       null,
       label ? h("strong", null, label) : h("code", null, type),
-      turn && type.match(/^turn|\.read$/) && h("code", { title: turn }, shortTurn(turn)),
+      turn && type.match(/^turn|\.read$/) && h("code", null, turn),
       details,
       lane && laneChip(conversation, lane),
       time(update.at, "second"),
@@ -81,14 +81,10 @@ function moment(conversation, update, reading) {
 
 /** @param {Stored} arrival @param {Stored} [reading] */
 function wait({ waiting_for: reason, at }, reading) {
-  const waited = reading && duration((Date.parse(reading.at) - Date.parse(at)) / 1000);
+  const waitedMs = reading ? Date.parse(reading.at) - Date.parse(at) : Infinity;
+  const waited = duration(waitedMs / 1000);
   return [
-    reason && h("p.hint", null, tOr(`wait.${reason}`, reason)),
-    waited &&
-      h(
-        "p.read",
-        { title: reading.turn },
-        t("timeline.read", { turn: shortTurn(reading.turn ?? ""), waited }),
-      ),
+    reason && waitedMs >= NO_WAIT_MS && h("p.hint", null, tOr(`wait.${reason}`, reason)),
+    reading && h("p.read", null, t("timeline.read", { turn: reading.turn ?? "", waited })),
   ];
 }

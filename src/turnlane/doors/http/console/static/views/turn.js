@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { t, tOr } from "../words.js";
-import { knownState, labelledData, name } from "./controls.js";
+import { knownState, labelledData, name, stateBadge } from "./controls.js";
 import { icon } from "./icons.js";
 
 /**
@@ -34,6 +34,7 @@ export function working(conversation, laneName, { turn, state }) {
       null,
       h("strong", null, t("kind.reply")),
       laneChip(conversation, laneName),
+      !running && stateBadge(state),
       turn.attempt > 1 && h("span", null, t("turn.attempt", { n: turn.attempt })),
     ),
     activity(conversation, turn.id, knownState(state) !== "unknown"),

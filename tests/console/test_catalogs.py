@@ -1,0 +1,52 @@
+import json
+import re
+from importlib.resources import files
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from turnlane.core import model
+
+STATIC = Path(str(files("turnlane.doors.http.console") / "static"))
+CATALOGS = {path.stem: json.loads(path.read_bytes()) for path in STATIC.glob("catalogs/*.json")}
+ENGLISH = CATALOGS["en"]["strings"]
+SOURCE = "".join(path.read_text(encoding="utf-8") for path in STATIC.rglob("*.js"))
+
+
+def placeholders(strings: dict[str, str]) -> dict[str, set[str]]:
+    return {key: set(re.findall(r"\{\w+\}", text)) for key, text in strings.items() if text.strip()}
+
+
+@pytest.mark.parametrize("language", sorted(CATALOGS.keys() - {"en"}))
+def test_a_translation_is_marked_and_has_every_key_and_placeholder(language):
+    assert CATALOGS[language]["translation"] == "model-translated"
+    assert placeholders(CATALOGS[language]["strings"]) == placeholders(ENGLISH)
+
+
+def test_each_of_the_twelve_languages_on_offer_has_a_catalog():
+    offered = re.search(r"LANGUAGES = \{(.*?)\}", SOURCE, re.S)[1]
+    assert set(re.findall(r"(\w+):", offered)) == CATALOGS.keys()
+    assert len(CATALOGS) == 12
+
+
+def test_every_key_that_the_code_names_is_in_the_catalog():
+    groups = "|".join({key.split(".")[0] for key in ENGLISH})
+    named = set(re.findall(rf'(?<!\bh\()(?<!== )"((?:{groups})\.[a-z_.]+)"', SOURCE))
+    assert len(named) > 100
+    assert named - {"policy.drain", "policy.recovery"} - ENGLISH.keys() == set()
+
+
+@pytest.mark.parametrize(
+    ("group", "names"),
+    [
+        ("state", model.LaneState),
+        ("wait", model.Reason),
+        ("cause", model.Cause),
+        ("kind", model.ItemKind),
+        ("mode", model.Mode),
+        ("step", model.Resolution),
+    ],
+)
+def test_every_name_that_the_server_can_send_has_words(group, names):
+    assert {f"{group}.{name}" for name in get_args(names)} <= ENGLISH.keys()
