@@ -35,9 +35,9 @@ def main() -> int:
         if finished or time.monotonic() - reported > REPORT_EVERY_S:
             reported = time.monotonic()
             print(
-                f"{commands:,} commands from {calls:,} calls, {commits:,} commits and {crashes:,} crashes "
-                f"in {seeds:,} seeds from {options.seed}: {broken} broke a promise "
-                f"({reported - began:.0f} s, {time.process_time():.0f} s of CPU).",
+                f"{commands:,} commands from {calls:,} calls, {commits:,} commits and "
+                f"{crashes:,} crashes in {seeds:,} seeds from {options.seed}: {broken} broke a "
+                f"promise ({reported - began:.0f} s, {time.process_time():.0f} s of CPU).",
                 flush=True,
             )
     if broken:

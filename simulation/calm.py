@@ -65,7 +65,6 @@ async def _act(caller: Caller, status: Status) -> bool:
     """Do what each lane says that a person can. False if none says anything."""
     chat, acted = caller.ledger.conversation(status.id), False
     for name, lane in status.lanes.items():
-        seq = chat.seq
         _check_reasons(caller.ledger, chat, lane, status)
         if lane.state in ("asking", "blocked"):
             await caller.attend(chat)
@@ -76,7 +75,7 @@ async def _act(caller: Caller, status: Status) -> bool:
         else:
             continue
         acted = True
-        caller.check(chat.seq != seq, MOVING, "nothing moves {} {}: {}", chat.id, name, lane)
+        caller.check(chat.seq != status.seq, MOVING, "nothing moves {} {}: {}", chat.id, name, lane)
         break
     return acted
 
