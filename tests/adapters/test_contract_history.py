@@ -79,6 +79,17 @@ async def test_after_a_stop_in_mid_tool_every_call_has_a_result(framework, serve
     assert "cut off" in request.of("user")[1]
 
 
+async def test_a_reply_that_was_stopped_is_shown_as_far_as_it_got(framework, serve):
+    gate = Gate()
+    script = Script(["First.", Use("look", "l1")], ["Half", gate], "ok")
+    inbox = await serve(build(framework, script, look))
+    await inbox.send("c", "go")
+    await gate.reached()
+    await inbox.stop("c")
+    await chat(inbox, "never mind")
+    assert script.requests[2].of("assistant") == ["First.", "Half"]
+
+
 async def test_lanes_share_a_transcript_in_whole_turns(framework, serve):
     gate = Gate()
     script = Script([Use("look", "l1"), gate], "To Bob.", "To Ann.", "Again.")

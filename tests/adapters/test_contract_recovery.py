@@ -3,7 +3,10 @@
 import asyncio
 import os
 
+import pytest
+
 from tests.adapters.script import (
+    DEADLINE_S,
     Gate,
     Refuse,
     Script,
@@ -102,10 +105,33 @@ async def test_an_approval_is_not_asked_twice(framework, serve):
     assert ((await settled(inbox, message)).reply, made) == ("done", [1])
 
 
-async def test_a_bad_key_is_an_error_that_names_the_cause_and_not_the_key(framework, serve):
+async def test_a_bad_key_is_an_error_that_names_the_cause_and_not_the_key(framework, serve, caplog):
     inbox = await serve(build(framework, Script(Refuse(401, "Incorrect key sk-abc"))))
     error = await failure(inbox, "hi")
-    assert "API key" in error and "sk-abc" not in error
+    assert "API key" in error and "sk-abc" not in error + caplog.text
+
+
+@pytest.mark.parametrize("busy", ["model", "tool"])
+async def test_stop_cancels_the_work_and_resume_goes_on(framework, serve, busy):
+    gate, cancelled = Gate(), asyncio.Event()
+
+    async def work() -> str:
+        try:
+            await gate()
+        finally:
+            cancelled.set()
+        return "never"
+
+    script = Script(["Half", work if busy == "model" else Use("work", "w1")], "Whole.")
+    inbox = await serve(build(framework, script, work))
+    message = await inbox.send("c", "go")
+    await gate.reached()
+    stopped = (await inbox.stop("c")).lanes["main"]
+    await asyncio.wait_for(cancelled.wait(), DEADLINE_S)
+    assert (stopped.state, stopped.turn.partial) == ("interrupted", "Half")
+    await inbox.resume("c")
+    assert (await settled(inbox, message)).reply == "Whole."
+    assert script.requests[1].of("assistant") == ([] if busy == "model" else ["Half"])
 
 
 async def killed(turn):

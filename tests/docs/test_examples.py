@@ -5,6 +5,9 @@ prints:" and a text block follow it, that is its output. Any other block is comp
 imports from turnlane must exist. A comment on the line before a block changes this:
 `<!-- run -->`, `<!-- not run: why -->`, or `<!-- file: name.py -->`, which puts the block in the
 folder of the page's programs.
+
+A program that names the default server is given one of its own instead. One that names any other
+address is not run, and fails, since the test would reach something that it did not start.
 """
 
 import ast
@@ -19,6 +22,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.server import Server
+
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(
     r"(?:<!-- (?P<directive>[^\n]*?) -->\n+)?"
@@ -26,6 +31,7 @@ BLOCK = re.compile(
     r"(?:\s*It prints:\s*^```text\n(?P<prints>.*?)^```$)?",
     re.DOTALL | re.MULTILINE,
 )
+DEFAULT_SERVER = "http://127.0.0.1:8470"
 SETTINGS = re.compile(r"TURNLANE_|OPENAI_|ANTHROPIC_|LANGSMITH_|LANGCHAIN_|TELEGRAM_")
 OFFLINE = {"PYDANTIC_AI_NO_BANNER": "1", "OPENAI_AGENTS_DISABLE_TRACING": "1"}
 
@@ -59,12 +65,23 @@ def blocks():
 BLOCKS = list(blocks())
 
 
+@pytest.fixture
+def program(block, tmp_path_factory):
+    if "asyncio.run(" in block.code:
+        assert "://" not in block.code.replace(DEFAULT_SERVER, ""), "Mark it <!-- not run: why -->"
+    if DEFAULT_SERVER not in block.code:
+        yield block.code
+        return
+    with Server(tmp_path_factory.mktemp("server")) as server:
+        yield block.code.replace(DEFAULT_SERVER, server.url)
+
+
 @pytest.mark.parametrize("block", [block for block in BLOCKS if block.runs], ids=str)
-def test_a_program_runs_and_prints_what_its_page_says(block, tmp_path):
+def test_a_program_runs_and_prints_what_its_page_says(block, program, tmp_path):
     for other in BLOCKS:
         if other.page == block.page and other.directive.startswith("file: "):
             (tmp_path / other.directive.removeprefix("file: ")).write_text(other.code, "utf-8")
-    (tmp_path / "example.py").write_text(block.code, "utf-8")
+    (tmp_path / "example.py").write_text(program, "utf-8")
     env = {name: value for name, value in os.environ.items() if not SETTINGS.match(name)}
     done = subprocess.run(
         [sys.executable, "example.py"],

@@ -5,6 +5,7 @@ import copy
 import json
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from turnlane import extras
@@ -20,6 +21,7 @@ from turnlane.runtime.turn import Turn
 
 with extras.required("openai-agents"):
     import agents as sdk
+    from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
     from agents.items import TResponseStreamEvent
     from agents.tool_context import ToolContext
     from openai.types import responses as wire
@@ -76,11 +78,12 @@ class _Dialogue:
         self, agent: sdk.Agent[Any], options: dict[str, Any], run: Run, history: list[Line]
     ) -> None:
         config = options.pop("run_config", None) or {}
-        self._config = config if isinstance(config, sdk.RunConfig) else sdk.RunConfig(**config)
-        # Each copy holds the overriding model itself, inside its steps.
-        own = replace(self._config, model=None, tool_error_formatter=self._format_error)
+        config = config if isinstance(config, sdk.RunConfig) else sdk.RunConfig(**config)
+        self._formatter = config.tool_error_formatter
+        self._config = replace(config, tool_error_formatter=self._format_error)
         self._context = options.pop("context")
-        self._options = {**options, "run_config": own}
+        # Each copy holds the overriding model itself, inside its steps.
+        self._options = {**options, "run_config": replace(self._config, model=None)}
         self._run = run
         self._items = [item for line in history for item in _to_items(line)]
         self._copies: dict[int, sdk.Agent[Any]] = {}
@@ -92,12 +95,7 @@ class _Dialogue:
         result = await self._advance(items, context=self._context)
         while result.interruptions or (self._paused and result.final_output is None):
             state = result.to_state()
-            for approval in result.interruptions:
-                call = Call(approval.call_id or "", approval.name or "", approval.arguments or "{}")
-                if refusal := await self._run.refusal(call):
-                    state.reject(approval, rejection_message=refusal)
-                else:
-                    state.approve(approval)
+            await self._decide(result.interruptions, state.approve, state.reject)
             if not result.interruptions and (folded := await self._run.checkpoint()):
                 state.add_input(list(_to_items(folded)))
             result = await self._advance(state, tools_only=bool(result.interruptions))
@@ -156,12 +154,7 @@ class _Dialogue:
 
     def _step(self, tool: sdk.FunctionTool) -> sdk.FunctionTool:
         async def invoke(context: ToolContext[Any], arguments: str) -> Any:
-            async def execute() -> Any:
-                output = await tool.on_invoke_tool(context, arguments)
-                if error := self._not_done.pop(context.tool_call_id, None):
-                    raise error
-                return output
-
+            execute = partial(self._execute, tool, context, arguments)
             call = Call(context.tool_call_id, tool.name, arguments)
             return await self._run.call(call, execute, _save_result, _load_result)
 
@@ -169,12 +162,37 @@ class _Dialogue:
         twin.on_invoke_tool = invoke
         return twin
 
+    async def _execute(
+        self, tool: sdk.FunctionTool, context: ToolContext[Any], arguments: str
+    ) -> Any:
+        """An agent inside the tool may have acted already, so it asks from within the step."""
+        context.run_config = self._config
+        output = await tool.on_invoke_tool(context, arguments)
+        while waiting := _inner_approvals(context):
+            await self._decide(waiting, context.approve_tool, context.reject_tool)
+            output = await tool.on_invoke_tool(context, arguments)
+        if error := self._not_done.pop(context.tool_call_id, None):
+            raise error
+        return output
+
+    async def _decide(
+        self,
+        approvals: list[sdk.ToolApprovalItem],
+        approve: Callable[..., None],
+        reject: Callable[..., None],
+    ) -> None:
+        for approval in approvals:
+            call = Call(approval.call_id or "", approval.name or "", approval.arguments or "{}")
+            if refusal := await self._run.refusal(call):
+                reject(approval, rejection_message=refusal)
+            else:
+                approve(approval)
+
     def _format_error(self, failure: sdk.ToolErrorFormatterArgs[Any]) -> Any:
         """The SDK turns a tool's exception into text. These two must reach the step instead."""
         if isinstance(failure.error, NotDone | RetryLater):
             self._not_done[failure.call_id] = failure.error
-        formatter = self._config.tool_error_formatter
-        return formatter(failure) if formatter else None
+        return self._formatter(failure) if self._formatter else None
 
 
 class _Steps(sdk.Model):
@@ -233,6 +251,12 @@ async def _collect(events: AsyncIterator[TResponseStreamEvent], run: Run) -> wir
         raise ConnectionError("The model's stream ended before its response did.")
     response.output = response.output or output
     return response
+
+
+def _inner_approvals(context: ToolContext[Any]) -> list[sdk.ToolApprovalItem]:
+    scope = get_agent_tool_state_scope(context)
+    inner = context.tool_call and peek_agent_tool_run_result(context.tool_call, scope_id=scope)
+    return list(inner.interruptions) if inner else []
 
 
 def _check_tools(tools: Iterable[sdk.Tool]) -> None:

@@ -75,8 +75,8 @@ def from_model(name: str, base_url: str | None = None) -> Agent:
     except Invalid:
         raise
     except Exception as error:  # each provider's SDK has its own classes for a missing key
-        cause = " ".join(str(error).split()).partition(" To try Pydantic AI")[0].rstrip(".")
-        hint = "" if ":" in name else ". Write it as provider:model, or give --base-url"
+        cause = " ".join(str(error).split()).partition(" or pass it via")[0].rstrip(".")
+        hint = ". Write it as provider:model, or give --base-url" if "Unknown" in cause else ""
         raise Invalid(f"Cannot use the model {name!r}: {cause}{hint}.") from None
     # Its banner is for an agent's author, and would start a daily call to check for updates.
     ai.BANNER_ENABLED = False

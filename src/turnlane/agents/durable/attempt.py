@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from turnlane.agents.durable import faults, history, record
 from turnlane.agents.durable.history import Line
@@ -22,7 +22,7 @@ IMAGE_BYTES = 20 * limits.MIB
 T = TypeVar("T")
 
 #: A value, or a function of the turn that gives it, plain or async.
-PerTurn = T | Callable[[Turn], T] | Callable[[Turn], Awaitable[T]]
+PerTurn: TypeAlias = Callable[[Turn], Awaitable[T]] | Callable[[Turn], T] | T
 
 
 class Dialogue(Protocol):
@@ -65,7 +65,7 @@ async def attempt(
             elif (verdict := faults.verdict(error)) is error:
                 raise
             else:
-                raise verdict from error
+                raise verdict from None  # the provider's words may quote the key into a log
 
 
 async def per_turn(hook: Any, turn: Turn) -> Any:

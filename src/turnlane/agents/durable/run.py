@@ -1,5 +1,6 @@
 """One attempt as a framework sees it: checkpoints, and responses and tool calls as steps."""
 
+import hashlib
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Any, TypeVar
 
@@ -10,7 +11,6 @@ from turnlane.agents.durable.history import count_through
 from turnlane.agents.durable.prompt import Prompt, prompt
 from turnlane.agents.durable.record import Call, Response, Result
 from turnlane.core.errors import Invalid, NoAnswer, NotDone, Uncertain
-from turnlane.core.limits import escape_id
 from turnlane.core.model import Tool
 from turnlane.runtime.turn import Turn
 
@@ -54,7 +54,7 @@ class Run:
     async def recall(self) -> None:
         """Load earlier attempts' responses, which say where each entry was folded in."""
 
-        async def unfinished() -> None:
+        async def unfinished() -> Any:
             raise NotDone
 
         while self.turn.attempt > 1:
@@ -177,7 +177,8 @@ class Run:
 
         It is a step so that silence is stored too: the responses after it were made knowing that.
         """
-        name = escape_id(f"question {self._number} {key}")
+        digest = hashlib.sha256(msgspec.json.encode([key, text, options])).hexdigest()
+        name = f"question {self._number} {digest[:32]}"
 
         async def step() -> str | None:
             try:

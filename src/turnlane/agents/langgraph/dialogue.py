@@ -1,7 +1,6 @@
 """Runs the graph for one attempt, and puts its interrupts to the person."""
 
 import asyncio
-import hashlib
 import json
 from collections import Counter
 from collections.abc import Collection
@@ -118,8 +117,7 @@ class _Dialogue:
     async def _resume(self, interrupt: Interrupt[Any]) -> Any:
         """The value to go on with. An interrupt's id changes between attempts; its key does not."""
         value = interrupt.value
-        digest = hashlib.sha256(_text(value).encode()).hexdigest()[:16]
-        key = f"{self._live.origins.get(interrupt.id, '')} {digest}"
+        key = f"{self._live.origins.get(interrupt.id, '')} {_text(value)}"
         self._asked[key] += 1
         key = f"{key} {self._asked[key]}"
         match value:

@@ -130,7 +130,7 @@ async def _call_tools(node: ToolNode, input: Any, config: RunnableConfig) -> Any
 
     if len(calls) == 1:
         return await _call_tool(node, calls[0], state, config)
-    running = [call_tool(call) for call in calls]  # type: ignore[call-arg]
+    running = [call_tool(call) for call in calls]
     return [command for one in running for command in messages.to_commands(await one)]
 
 
