@@ -1,0 +1,129 @@
+"""Stores a database of the present format, with every kind of row, and what was read from it.
+
+Run it once for each format, before that format is released.
+"""
+
+import asyncio
+import json
+import sqlite3
+import tempfile
+from contextlib import closing
+from pathlib import Path
+from unittest.mock import patch
+
+import msgspec
+
+from turnlane import Inbox, Policy, Reply, RetryLater, Undeliverable
+from turnlane.core import sources
+from turnlane.core.content import checked
+from turnlane.core.events import Push
+from turnlane.core.records import Origin
+from turnlane.runtime.seams import Seams
+from turnlane.store import migrations
+
+FORMATS = Path(__file__).parent / "formats"
+NOW = 1_800_000_000.0
+TEXT = "Zoë \0 🌍\r\n"
+FILE = {"media_type": "image/png", "name": "dot.png", "data": b"\x89PNG\0\xff"}
+
+
+async def agent(turn):
+    await turn.stream("So far")
+    match turn.text:
+        case "charge":
+            await turn.step("look", lambda: asyncio.sleep(0, {"price": 5}), input=[1])
+            await turn.step("charge", fail, input={"amount": 5})
+        case "ask":
+            await turn.ask("go", "Go on?", ["yes", "no"])
+            await asyncio.Event().wait()
+        case "later":
+            raise RetryLater(30)
+    await turn.emit("tool", {"name": "look"})
+    return Reply(f"re: {turn.text}", data={"v": 1}, attachments=[FILE], feedback="results")
+
+
+async def fail():
+    raise ConnectionError("the line dropped")
+
+
+async def deliver(outgoing):
+    if outgoing.conversation == "refused":
+        raise Undeliverable("no such chat")
+    if outgoing.conversation == "undelivered":
+        await outgoing.save({"part": 1})
+        raise RetryLater(30)
+
+
+class Source:
+    """A door that is attached and never runs, as on a worker that does not hold it."""
+
+    name, policy = "mcpl:wiki", Policy("unattended", window=0)
+
+    async def attach(self, port):
+        self.port = port
+
+    async def run(self, port):
+        await asyncio.Event().wait()
+
+    async def deliver(self, outgoing, destination):
+        raise RetryLater(30)
+
+
+async def fill_source(inbox, door):
+    paths, about = ["pushEvents", "channels.register", "channels.incoming"], ("", "wiki", "b1")
+    await door.port.submit(sources.Bind(*about, door.name, paths, False))
+    await door.port.submit(sources.Grant(*about, paths, {"pages": ["pushEvents"]}, True))
+    await door.port.submit(sources.Register(*about, {"lobby": msgspec.Raw(b"{}")}, []))
+    await door.port.remember("offset", 7)
+    inbox._engine.host.doors.discard(door.name)  # so that its render is left as an offer
+    push = Push("wiki", "main", "wiki", "n1", checked("a page changed"), "page", deferred=True)
+    await door.port.submit(msgspec.structs.replace(push, origin=Origin(door.name, "b1", "pages")))
+
+
+async def fill(inbox):
+    await inbox.send("done", TEXT, id="m1", sender="ana", attachments=[FILE], meta={"a": [1]})
+    for name in ("charge", "ask", "later"):
+        await inbox.send(name, name, id="m1")
+    for name in ("refused", "undelivered", "deleted"):
+        await inbox.send(name, "hello", id="m1")
+    await inbox.push("events", "docs", "e1", "v1", key="doc", initial=True)
+    await asyncio.sleep(0.5)
+    await inbox.push("events", "docs", "e2", "v2", key="doc", wake=False)
+    await inbox.push("events", "docs", "e3", "v3", key="doc", wake=False)
+    await inbox.answer("ask", (await inbox.status("ask")).lanes["main"].questions[0].id, "yes")
+    await inbox.send("ask", "never mind", id="m2")
+    await inbox.withdraw("ask", "m2")
+    await inbox.send("ask", "and then", id="m3")
+    await inbox.reset("done")
+    await inbox.set_policy("done", capacity=3)
+    await inbox.delete("deleted")
+
+
+async def read_all(inbox):
+    """Every conversation, as the public reads give it."""
+    found = {}
+    for summary in (await inbox.conversations()).items:
+        reads = (inbox.status, inbox.transcript, inbox.turns)
+        found[summary.id] = [await read(summary.id) for read in reads]
+    return msgspec.to_builtins(found)
+
+
+async def main(folder):
+    name = FORMATS / str(len(migrations.scripts("sqlite")))
+    policy, seams, door = Policy("attended", follow=False), Seams(now=lambda: NOW), Source()
+    options = {"policy": policy, "deliver": deliver, "doors": [door], "grace": 0, "_seams": seams}
+    async with Inbox(folder / "live.db", agent, **options) as inbox:
+        await fill(inbox)
+        await fill_source(inbox, door)
+        # Taken while a turn runs, so that it holds what a SIGKILL would leave.
+        with closing(sqlite3.connect(folder / "live.db")) as live:
+            live.execute("VACUUM INTO ?", [str(folder / "cut.db")])
+    name.with_suffix(".db").write_bytes((folder / "cut.db").read_bytes())
+    async with Inbox(folder / "cut.db", _seams=seams) as inbox:
+        name.with_suffix(".json").write_text(json.dumps(await read_all(inbox), indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    # A worker's row names its host.
+    with tempfile.TemporaryDirectory() as scratch, patch("socket.gethostname", lambda: "host"):
+        asyncio.run(main(Path(scratch)))
