@@ -4,7 +4,7 @@ A batch takes the same few round trips whatever its size: begin, lock, each load
 Every setting and lock lasts for one transaction, so nothing depends on keeping a session.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Self
 
@@ -43,6 +43,12 @@ _SETTINGS = {
     "enable_sort": "off",
     "jit": "off",
 }
+# The best way to list conversations does depend on how many have that prefix or state.
+_LISTS = ("conversations", "idle_conversations", "conversations_in_state")
+_PLAN_AFRESH = (
+    "SET LOCAL plan_cache_mode = force_custom_plan; "
+    "SET LOCAL enable_sort = on; SET LOCAL enable_hashjoin = on"
+)
 _BAD_DATA = (
     asyncpg.IntegrityConstraintViolationError,
     asyncpg.DataError,
@@ -202,7 +208,7 @@ class _Transaction:
         for position, (source, key) in enumerate(needs):
             wanted.setdefault(source, []).append((position, *key))
         sources = tuple(sorted(wanted, key=id))
-        arrays = [array for source in sources for array in zip(*wanted[source], strict=True)]
+        arrays = [array for source in sources for array in _arrays(wanted[source])]
         rows = await self._call("fetch", statements.load(sources), *arrays)
         self.now = self.now or rows[0][3]
         found: list[Any] = [None] * len(needs)
@@ -211,6 +217,8 @@ class _Transaction:
         return found
 
     async def query(self, name: str, *parameters: Any) -> list[Row]:
+        if name in _LISTS:
+            await self._call("execute", _PLAN_AFRESH)
         return list(map(tuple, await self._call("fetch", queries.QUERIES[name], *parameters)))
 
     async def claim(self, name: str, *parameters: Any) -> list[Row]:
@@ -245,8 +253,12 @@ def _columns(writes: Writes) -> Iterator[tuple[statements.Change, Table[Any], li
         change: statements.Change = "insert" if tables is writes.inserts else "upsert"
         for table in sorted(tables, key=id):
             if records := tables[table]:
-                columns = zip(*map(table.columns_of, records), strict=True)
+                columns = _arrays(map(table.columns_of, records))
                 yield change, table, [*columns, list(map(table.encode, records))]
     for table in sorted(writes.deletes, key=id):
         if keys := writes.deletes[table]:
-            yield "delete", table, list(zip(*keys, strict=True))
+            yield "delete", table, _arrays(keys)
+
+
+def _arrays(rows: Iterable[Row]) -> list[str]:
+    return list(map(statements.array, zip(*rows, strict=True)))

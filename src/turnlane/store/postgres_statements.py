@@ -1,8 +1,11 @@
 """Array forms of the shared statements, so that a batch of any size takes one round trip."""
 
 import re
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any, Literal
+
+import msgspec
 
 from turnlane.core.tables import BODIES, Scan, Table
 from turnlane.store import queries
@@ -117,5 +120,18 @@ def write(changes: tuple[tuple[Change, Table[Any]], ...]) -> str:
 
 
 def _unnest(types: list[str], taken: int) -> str:
-    arrays = ", ".join(f"${taken + n}::{kind}[]" for n, kind in enumerate(types, 1))
-    return f"unnest({arrays})"
+    casts = ("bytea[]" if kind == "bytea" else f"text::{kind}[]" for kind in types)
+    return f"unnest({', '.join(f'${taken + n}::{cast}' for n, cast in enumerate(casts, 1))})"
+
+
+def array(values: Sequence[str | float | None]) -> str:
+    """Any array but a `doc`'s, as a literal: the driver would inspect each element in Python."""
+    # Where nothing needs escaping, JSON and PostgreSQL write the elements alike.
+    elements = msgspec.json.encode(values).decode()[1:-1]
+    if "\\" in elements:
+        elements = ",".join("NULL" if value is None else _quoted(str(value)) for value in values)
+    return f"{{{elements}}}"
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
