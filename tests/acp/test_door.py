@@ -1,13 +1,14 @@
 """An editor, through a real `turnlane acp`, in front of a real server."""
 
 import asyncio
+import subprocess
 
 import acp
 import pytest
 import pytest_asyncio
 
 from tests.acp.peers import DEADLINE_S, HERE, eventually, lane_once, open_editor
-from tests.support.server import Server
+from tests.support.server import TURNLANE, Server
 from turnlane import QueueFull
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -35,7 +36,7 @@ async def queued(client, conversation, count):
 async def test_prompts_are_messages_of_the_sessions_conversation(editor, client):
     session = await editor.new()
     assert await editor.prompt(session, "héllo 🌍") == "end_turn"
-    assert editor.text(session) == "re: héllo 🌍"
+    assert (editor.text(session), editor.remarks(session)) == ("re: héllo 🌍", "")
 
     await editor.prompt(
         session,
@@ -239,6 +240,12 @@ async def test_deleting_the_conversation_ends_its_prompts(editor, client):
     await queued(client, session, 1)
     await client.delete(session)
     assert await asyncio.gather(*prompts) == ["cancelled"] * 2
+
+
+async def test_without_an_editors_pipes_it_says_how_it_is_used():
+    done = subprocess.run([*TURNLANE, "acp"], stdin=subprocess.DEVNULL, capture_output=True)
+    assert done.returncode == 1
+    assert done.stderr.endswith(b"Have an ACP editor start it.\n")
 
 
 async def test_a_prompt_outlives_its_editor(server, client):

@@ -3,6 +3,8 @@
 import asyncio
 import os
 import secrets
+import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -28,10 +30,10 @@ async def serve(client: Client) -> None:
 
     What it has sent stays in the queue after that. Raises `Invalid` unless both are pipes.
     """
-    try:
-        reader, writer = await acp.stdio_streams()
-    except ValueError:
-        raise Invalid("`turnlane acp` talks over pipes. Have an ACP editor start it.") from None
+    modes = [os.fstat(stream.fileno()).st_mode for stream in (sys.stdin, sys.stdout)]
+    if not all(stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) for mode in modes):
+        raise Invalid("`turnlane acp` talks over pipes. Have an ACP editor start it.")
+    reader, writer = await acp.stdio_streams()
     door = _Door(client)
     connection = AgentSideConnection(cast(acp.Agent, door), writer, reader, listening=False)
     try:

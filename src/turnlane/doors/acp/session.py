@@ -134,7 +134,11 @@ class Session:
         if update.type == "message.read":
             prompt.turn = update.turn
         elif update.type == "message.queued" and update.waiting_for in _WAITS:
-            await self._editor.remark(_WAITS[update.waiting_for])
+            # A message waits for a slot for an instant even where one is free, so look again.
+            with contextlib.suppress(NotFound):
+                reason = (await self._client.message(self._id, prompt.message)).waiting_for
+                if reason in _WAITS:
+                    await self._editor.remark(_WAITS[reason])
         elif update.type in ("message.held", "message.withdrawn"):
             await self._settle([prompt])
 
