@@ -61,6 +61,8 @@ def end_attempt(state: State, lane: Lane, live: Live, outcome: Completed | Inter
     if live.ending:
         # What it was told stands, so a reply that comes in the grace period is thrown away.
         outcome = Interrupted(live.ending, crashed=getattr(outcome, "crashed", False))
+    if isinstance(outcome, Completed) and outcome.reply:
+        outbox.destination_of(state, lane.address)  # read before anything changes
     lane.live, lane.ended, turn.ended = None, state.now, state.now
     state.touch(lane)
     state.save(turn)

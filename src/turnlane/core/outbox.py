@@ -19,11 +19,15 @@ from turnlane.core.tables import DESTINATIONS, ENTRIES, OUTBOX, Need
 DELIVERY_S = 120.0
 CLAIM_S = DELIVERY_S + 10.0
 
-_OWN = Address()
 
-
-def _key(address: Address) -> str:
-    return escape_id(f"{address.door}/{address.destination}")
+def destination_of(state: State, address: Address | None) -> Destination | None:
+    """With no address that is `deliver`, or nowhere if no worker has one."""
+    if address is None and not (state.snapshot.definitions.deliver or "" in state.host.doors):
+        return None
+    address = address or Address()
+    key = escape_id(f"{address.door}/{address.destination}")
+    stored = state.get(DESTINATIONS, state.id, key)
+    return stored or Destination(state.id, key, address.door, address.destination)
 
 
 def post(
@@ -37,20 +41,15 @@ def post(
     question: Question | None = None,
     reply_to: str | None = None,
 ) -> None:
-    """Add a row. With no address it goes to `deliver`, or nowhere if there is none."""
-    if address is None:
-        if not (state.snapshot.definitions.deliver or "" in state.host.doors):
-            return
-        address = _OWN
-    key = _key(address)
-    destination = state.get(DESTINATIONS, state.id, key)
-    destination = destination or Destination(state.id, key, address.door, address.destination)
+    """Add a row at the end of its destination, if it has one."""
+    if (destination := destination_of(state, address)) is None:
+        return
     destination.tail += 1
     if destination.due is None:
         _schedule(state, destination, 0.0)
     state.save(destination)
     id = f"o{state.host.new_id():x}"
-    number, now = destination.tail, state.now
+    key, number, now = destination.key, destination.tail, state.now
     state.add(Parcel(state.id, key, number, id, lane, kind, now, text, body, question, reply_to))
     state.conversation.outbox_pending += 1
     state.log(Update("outbox.queued", lane=lane, outgoing=id))

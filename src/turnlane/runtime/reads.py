@@ -144,12 +144,13 @@ class Reads:
         if limits.check_text("prefix", prefix) > limits.ID_BYTES or "\0" in prefix:
             return Page([], None)
         bounds = (*_cursor(after), prefix, prefix + _LAST, limit + 1)
-        if state is None or state == "idle":
-            rows = await self._engine.query(
-                "idle_conversations" if state else "conversations", *bounds
-            )
+        query = self._engine.query
+        if state is None:
+            rows = await query("conversations_by_prefix" if prefix else "conversations", *bounds)
+        elif state == "idle":
+            rows = await query("idle_conversations", *bounds)
         else:
-            rows = await self._engine.query("conversations_in_state", *bounds, state)
+            rows = await query("conversations_in_state", *bounds, state)
         page = [CONVERSATIONS.decode(doc) for (doc,) in rows[:limit]]
         cursor = f"{page[-1].updated!r}_{page[-1].id}" if len(rows) > limit else None
         return Page([views.summary(conversation) for conversation in page], cursor)

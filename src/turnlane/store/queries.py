@@ -8,9 +8,11 @@ from turnlane.core.tables import Scan, Table
 _ACTIVE = "(state <> 'idle' OR feedback > 0)"
 _WAITING = f"state = 'waiting' AND {_ACTIVE}"
 _LIVE = f"state IN ('running', 'asking') AND {_ACTIVE}"
+# With no prefix the range of ids is all of them, and must not draw the planner from `updated`.
+_UNINDEXED_ID = "(id || '')"
 _LISTED = """
     SELECT doc FROM conversations
-    WHERE closed IS NULL AND (updated, id) < ($1, $2) AND id >= $3 AND id < $4 {}
+    WHERE closed IS NULL AND (updated, id) < ($1, $2) AND {id} >= $3 AND {id} < $4 {also}
     ORDER BY updated DESC, id DESC LIMIT $5
 """
 
@@ -55,10 +57,11 @@ QUERIES = {
         SELECT doc FROM destinations WHERE due IS NOT NULL AND worker IS NOT NULL
     """,
     "offers": "SELECT conversation, entry FROM offers WHERE door = $1",
-    "conversations": _LISTED.format(""),
-    "idle_conversations": _LISTED.format("AND idle > 0"),
+    "conversations": _LISTED.format(id=_UNINDEXED_ID, also=""),
+    "conversations_by_prefix": _LISTED.format(id="id", also=""),
+    "idle_conversations": _LISTED.format(id=_UNINDEXED_ID, also="AND idle > 0"),
     "conversations_in_state": _LISTED.format(
-        f"AND id IN (SELECT conversation FROM lanes WHERE state = $6 AND {_ACTIVE})"
+        id="id", also=f"AND id IN (SELECT conversation FROM lanes WHERE state = $6 AND {_ACTIVE})"
     ),
     "changed_conversations": "SELECT doc FROM conversations WHERE updated >= $1",
 }
