@@ -53,12 +53,12 @@ class Agents:
         again = turn.attempt in record.launched
         self.check(not again, ONCE, "attempt {} of {} ran twice", turn.attempt, turn.id)
         self.check(turn.attempt <= record.attempt, KEPT, "{} began before it was stored", turn.id)
-        record.launched.add(turn.attempt)
+        record.launched[turn.attempt] = turn.inbox
         self._check_read(record, turn.messages)
         try:
             await self._work(turn, record)
-        except RetryLater:
-            record.put_off.add(turn.attempt)
+        except Exception as error:
+            record.errors[turn.attempt] = type(error)
             raise
         except asyncio.CancelledError:
             if not self._trouble():
@@ -105,7 +105,9 @@ class Agents:
         draw = self.random.random()
         if draw < 0.25:
             await self.calmed.wait()
-        elif draw < 0.5:
+        elif draw < 0.35:
+            await asyncio.sleep(2 * self.weather.lease)
+        elif draw < 0.55:
             raise RetryLater(self.random.choice([0, 2, 70]))
         else:
             raise Trouble
@@ -120,8 +122,10 @@ class Agents:
 
     async def _step(self, turn: Turn, record: books.Turn, name: str) -> None:
         step = record.steps.setdefault(name, books.Step())
+        ended = turn.attempt != record.attempt or record.state != "running"
 
         async def effect() -> str:
+            self.check(not ended, ONCE, "an ended attempt of {} began {!r}", turn.id, name)
             # A worker that was frozen between storing an intent and acting on it acts late.
             if turn.attempt == record.attempt and record.state == "running":
                 allowed = step.may_run or (STEPS[name] == "rerun" and step.result is None)

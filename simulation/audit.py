@@ -4,6 +4,7 @@ from typing import Any
 
 from simulation.ledger import UNREAD, Conversation, Entry, Lane, Ledger, Promise, Turn
 from simulation.weather import RETENTION_S
+from turnlane import RetryLater
 from turnlane.core.model import Update
 
 KEPT, ONCE, MOVING, HELD, FIXED, TRUE = Promise
@@ -134,9 +135,21 @@ class Audit:
         turn.state, turn.attempt = "running", turn.attempt + 1
         self.check(turn.attempt == update.attempt, TRUE, "{} miscounts its attempts", id)
 
-    def turn_retrying(self, chat: Conversation, lane: Lane, update: Update) -> None:
+    def _cut(self, chat: Conversation, update: Update) -> Turn:
+        """A healthy attempt is never taken for a broken one."""
         turn = chat.turns[str(update.turn)]
-        allowed = not self.ledger.holds or turn.attempt in turn.put_off
+        if turn.state == "running" and (inbox := turn.launched.get(turn.attempt)):
+            causes = {
+                "error": turn.attempt in turn.errors,
+                "restart": inbox in self.ledger.troubled,
+            }
+            true = causes.get(str(update.cause), True)
+            self.check(true, TRUE, "{} was healthy, and was cut by {}", turn.id, update.cause)
+        return turn
+
+    def turn_retrying(self, chat: Conversation, lane: Lane, update: Update) -> None:
+        turn = self._cut(chat, update)
+        allowed = not self.ledger.holds or turn.errors.get(turn.attempt) is RetryLater
         self.check(allowed, HELD, "{} is retried under hold", turn.id)
         turn.state = "again"
 
@@ -147,13 +160,13 @@ class Audit:
         turn.state = "again"
 
     def turn_interrupted(self, chat: Conversation, lane: Lane, update: Update) -> None:
-        chat.turns[str(update.turn)].state = "interrupted"
+        self._cut(chat, update).state = "interrupted"
         if self.ledger.holds and update.cause in ("error", "timeout", "restart"):
             for entry in lane.messages("queued"):
                 entry.owed_hold = True
 
     def turn_failed(self, chat: Conversation, lane: Lane, update: Update) -> None:
-        chat.turns[str(update.turn)].state = "failed"
+        self._cut(chat, update).state = "failed"
 
     def turn_completed(self, chat: Conversation, lane: Lane, update: Update) -> None:
         turn = chat.turns[str(update.turn)]

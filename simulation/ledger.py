@@ -68,10 +68,10 @@ class Turn:
     state: str = "running"
     attempt: int = 0
     entries: list[Entry] = field(default_factory=list)
-    #: The attempts for which the agent was called, what each returned, and which were put off.
-    launched: set[int] = field(default_factory=set)
+    #: By attempt: the inbox that called the agent, and what the agent returned or raised.
+    launched: dict[int, object] = field(default_factory=dict)
     replies: dict[int, str | None] = field(default_factory=dict)
-    put_off: set[int] = field(default_factory=set)
+    errors: dict[int, type[Exception]] = field(default_factory=dict)
     steps: dict[str, Step] = field(default_factory=dict)
     deleted: bool = False
 
@@ -128,6 +128,8 @@ class Ledger:
         #: The text that each outbox id was delivered with, and the ids that were accepted.
         self.outgoing: dict[str, str] = {}
         self.accepted: set[str] = set()
+        #: The inboxes that have had a reason to lose their attempts.
+        self.troubled: set[object] = set()
         #: The most that any clock can have advanced: retention is measured against it.
         self.age: Callable[[], float] = lambda: 0.0
         self.calls = 0

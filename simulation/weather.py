@@ -56,7 +56,7 @@ class Weather:
             workers=random.choice([1, 2, 2, 3]) if shared else 1,
             concurrency=random.choice([1, 2, 4, 64]) * crowd,
             grace=random.choice([0.0, 0.5, 5.0]),
-            lease=random.choice([6.0, 15.0]),
+            lease=random.choice([4.0, 4.0, 15.0]),
             conversations=[f"c{n}" for n in range(random.choice([1, 2, 4]) * (1 + crowd // 4))],
             lanes=random.choice([["main"], ["main", "side"]]),
             pause=random.choice([0.02, 0.1, 0.4]),

@@ -42,6 +42,8 @@ class Worker:
             _seams=Seams(now=disk.now, random=random, wrap_store=lambda _: self.store),
         )
         self.caller = Caller(inbox, self.ledger, weather, disk.random)
+        if weather.shared and (weather.failed_commit or weather.clock_jump):
+            self.ledger.troubled.add(inbox)  # either can cost it its lease
         loop.spawn(self.process, self._live())
 
     async def _live(self) -> None:
@@ -57,7 +59,7 @@ class Worker:
         self._end("has exited")
 
     def shut_down(self) -> None:
-        self._say("shuts down")
+        self._suffer("shuts down")
         self._leave.set()
 
     @property
@@ -69,7 +71,7 @@ class Worker:
 
     def _end(self, how: str) -> None:
         if not self.dead:
-            self._say(how)
+            self._suffer(how)
             self.dead = self.process.frozen = True
             self.serving = False
             self.store.abort()
@@ -83,7 +85,7 @@ class Worker:
         """Stop it, as SIGSTOP does. A shared store takes its locks away after a lease."""
         if self.process.frozen:
             return
-        self._say(f"freezes for {seconds:.1f} s")
+        self._suffer(f"freezes for {seconds:.1f} s")
         self.process.frozen = True
         lease = self.store.disk.weather.lease
         await asyncio.sleep(min(seconds, lease))
@@ -98,10 +100,14 @@ class Worker:
     async def cut_off(self, seconds: float) -> None:
         if self.store.unreachable:
             return
-        self._say(f"loses the store for {seconds:.1f} s")
+        self._suffer(f"loses the store for {seconds:.1f} s")
         self.store.unreachable = True
         await asyncio.sleep(seconds)
         self.store.unreachable = self.dead
+
+    def _suffer(self, what: str) -> None:
+        self.ledger.troubled.add(self.caller.inbox)
+        self._say(what)
 
     def _say(self, what: str) -> None:
         if self.ledger.trace:

@@ -181,15 +181,17 @@ async def test_one_notice_goes_out_once_a_turn_has_waited_a_minute(rig, seconds)
 
 @pytest.mark.parametrize(
     ("preset", "ending", "seconds"),
-    [("unattended", "failed", 700), ("attended", "interrupted", 86_400)],
+    [("unattended", "failed", 20), ("attended", "interrupted", 86_400)],
 )
 async def test_a_turn_is_put_off_for_an_hour_at_most(rig, preset, ending, seconds):
     async def limited(turn):
         raise RetryLater(seconds)
 
-    inbox = await rig.open(limited, preset, lease=3600)
+    inbox = await rig.open(limited, preset)
     await say(inbox, "a")
-    await asyncio.sleep(3590)
+    await asyncio.sleep(1)
+    rig.clock.set_by(3500)
+    await asyncio.sleep(89)
     assert await states(inbox, "a") == ["read"]
     await asyncio.sleep(20)
     ended = (await lane(inbox)).turn

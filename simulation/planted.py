@@ -1,0 +1,147 @@
+"""`python -m simulation.planted`: plant ten faults, one at a time, and see each one caught.
+
+Each is of a kind that a real agent product has had. It wraps one function of the product for the
+length of a search, and is given the real function first.
+"""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+from unittest import mock
+
+from simulation.store import Transaction
+from simulation.world import Outcome, run
+from turnlane import AlreadyRead, StoreUnavailable
+from turnlane.core import forecast, holding, lines, lookups, subjects, views
+from turnlane.core.command import AttemptCommand
+from turnlane.core.events import Push
+from turnlane.core.recovery import ColdStart
+from turnlane.core.sending import Send, Withdraw
+from turnlane.core.state import State
+from turnlane.core.steps import BeginStep
+from turnlane.core.tables import RECEIPTS, SUBJECTS
+from turnlane.runtime.scheduler import Agenda
+
+#: A fault that this many seeds do not show has escaped.
+SEEDS = 100
+
+Wrapper = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Fault:
+    """`wrapper` stands in for the attribute `name` of `owner`. Its docstring names the fault."""
+
+    owner: object
+    name: str
+    wrapper: Wrapper
+
+    def hunt(self) -> Outcome | None:
+        """The first seed that breaks a promise while the fault is planted."""
+        real = getattr(self.owner, self.name)
+        with mock.patch.object(self.owner, self.name, lambda *given: self.wrapper(real, *given)):
+            return next((each for each in map(run, range(1, SEEDS + 1)) if each.broken), None)
+
+
+FAULTS: list[Fault] = []
+
+
+def plant(owner: object, name: str) -> Callable[[Wrapper], Wrapper]:
+    def register(wrapper: Wrapper) -> Wrapper:
+        FAULTS.append(Fault(owner, name, wrapper))
+        return wrapper
+
+    return register
+
+
+@plant(Agenda, "ring_in")
+def lost_timer(real: Wrapper, agenda: Agenda, seconds: float) -> None:
+    """A message waits for the next input or restart, because no timer is set"""
+
+
+@plant(ColdStart, "apply")
+def eager_restart(real: Wrapper, command: ColdStart, state: State) -> None:
+    """A restart sends what was only waiting, behind the person's back"""
+
+
+@plant(Send, "apply")
+def held_follow(real: Wrapper, send: Send, state: State) -> Any:
+    """Held messages follow a new one"""
+    message = real(send, state)
+    for held in lines.whole(state, state.lane(send.lane), "held"):
+        holding.release(state, state.lane(send.lane), held)
+    return message
+
+
+@plant(BeginStep, "apply")
+def guessed_step(real: Wrapper, step: BeginStep, state: State) -> Any:
+    """A step whose outcome is uncertain runs again"""
+    step.if_uncertain = "rerun"
+    return real(step, state)
+
+
+@plant(AttemptCommand, "held_lane")
+def no_fence(real: Wrapper, command: AttemptCommand[Any], state: State) -> Any:
+    """An attempt that has been ended writes into the one that took its place"""
+    lane = state.lane(command.owner.lane)
+    return (lane, lane.live) if lane.live else None
+
+
+@plant(Transaction, "commit")
+async def false_acknowledgement(real: Wrapper, *arguments: Any) -> None:
+    """A commit that failed is acknowledged"""
+    with suppress(StoreUnavailable):
+        await real(*arguments)
+
+
+@plant(Withdraw, "apply")
+def false_withdrawal(real: Wrapper, withdraw: Withdraw, state: State) -> Any:
+    """A withdrawal that lost its race with a turn reports success"""
+    with suppress(AlreadyRead):
+        return real(withdraw, state)
+    return views.message(state, lookups.entry(state, withdraw.id))
+
+
+@plant(forecast, "lane_state")
+def false_busy(real: Wrapper, lane: Any, upcoming: Any) -> Any:
+    """A lane with only held messages is shown as working"""
+    state = real(lane, upcoming)
+    return "waiting" if state == "idle" and lines.count(lane, "held") else state
+
+
+@plant(Push, "apply")
+def lost_receipt(real: Wrapper, push: Push, state: State) -> Any:
+    """An event whose source repeats it is admitted twice"""
+    receipt = real(push, state)
+    for seen in state.known(RECEIPTS):
+        seen.outcome = None
+        state.remove(RECEIPTS, seen.scope, seen.key)
+    return receipt
+
+
+@plant(subjects, "mark_read")
+def forgotten_read(real: Wrapper, state: State, entry: Any) -> None:
+    """A retraction leaves no notice, although the agent has read the event"""
+    real(state, entry)
+    for subject in state.known(SUBJECTS):
+        subject.history = "none"
+
+
+def main() -> int:
+    escaped = 0
+    for fault in FAULTS:
+        caught = fault.hunt()
+        if caught and caught.broken:
+            promise, detail = caught.broken
+            verdict = f"caught by seed {caught.seed}, as {promise.value!r}: {detail:.100}"
+        else:
+            verdict, escaped = f"ESCAPED {SEEDS} seeds", escaped + 1
+        print(f"{fault.wrapper.__doc__}\n    {verdict}", flush=True)
+    print(f"{len(FAULTS) - escaped} of {len(FAULTS)} caught.")
+    return 1 if escaped else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
