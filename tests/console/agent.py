@@ -48,6 +48,8 @@ async def scripted(turn: Turn) -> Reply | str:
         case "fail" if turn.attempt == 1:
             await turn.stream(BEGINNING)
             raise RuntimeError("The model is on fire")
+        case "flood":
+            return "word " * 500_000 + "the end"
         case "limited":
             raise RetryLater(600)
         case "tools":

@@ -40,7 +40,7 @@ def test_a_full_queue_refuses_and_the_text_stays_until_there_is_room(server, tab
 
     tab.press("Discard", on="filler 0")
     expect(tab.cards).to_have_count(15)
-    tab.button("Retry").click()
+    tab.button("Send").click()
     expect(tab.composer).to_have_value("")
     assert server.unread()[-1] == "one too many"
 

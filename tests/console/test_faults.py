@@ -118,6 +118,8 @@ def test_the_token_is_asked_for_and_is_never_in_a_url(unstarted, new_tab):
     expect(tab.page.get_by_role("alert")).to_have_text("The server did not accept that token.")
     token.fill("open-sesame")
     token.press("Enter")
+    expect(tab.transcript).to_contain_text("No conversation has this id.")
+    expect(tab.page.get_by_role("alert")).to_have_count(0)
     tab.write("hello")
     tab.page.reload()
     expect(tab.replies).to_have_text(["Done: hello"])
@@ -132,6 +134,13 @@ def test_the_token_is_asked_for_and_is_never_in_a_url(unstarted, new_tab):
     expect(tab.rows.first).to_contain_text("Running")
     assert not [url for url in [*requested, tab.page.url] if re.search("sesame|changed", url)]
     assert "sesame" not in server.log
+
+
+def test_a_reply_of_megabytes_is_folded_and_hides_nothing_after_it(tab):
+    tab.write("flood", "hello")
+    expect(tab.replies.last).to_have_text("Done: hello")
+    assert len(tab.replies.first.inner_text()) < 5000
+    expect(tab.button("Show all")).to_be_attached()
 
 
 def test_the_page_has_a_strict_policy(server):

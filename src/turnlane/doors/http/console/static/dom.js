@@ -127,9 +127,9 @@ function set(element, name, value) {
 
 /** @param {HTMLInputElement} field @param {string} value */
 function setValue(field, value) {
-  if (field.value === value && field.tagName !== "OPTION") return;
+  if (field.value === value) return;
   if (field.tagName === "TEXTAREA" && field.value.endsWith(value)) {
     // Taking sent text off the front must not move the caret of someone who is typing.
     field.setRangeText("", 0, field.value.length - value.length, "preserve");
-  } else if (field.getAttribute("value") !== value || field.value !== value) field.value = value;
+  } else field.value = value;
 }

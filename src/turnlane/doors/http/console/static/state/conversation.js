@@ -1,7 +1,7 @@
 // The open conversation. It works out no state of its own: an update only says "read the status
 // again", so the page shows what the server says, however many updates were missed.
 
-import { call, find, passOver, route, sleep } from "../api.js";
+import { call, find, passOver, refused, route, sleep } from "../api.js";
 import { redraw } from "../redraw.js";
 import { announce, excerpt, explain, t } from "../words.js";
 import { NEEDS_YOU, WORKING } from "./conversations.js";
@@ -34,6 +34,7 @@ export class Conversation {
   /** The lane that the queue, the composer and the controls act on. */
   laneName = "main";
   turningPage = false;
+  timelinePages = 1;
   /** @type {Recent<Streamed>} */
   #streamed = new Recent(STREAMED_KEPT);
   /** Commands that have no answer yet. @type {Set<string>} */
@@ -87,6 +88,7 @@ export class Conversation {
     const key = JSON.stringify([method, path, body]);
     if (this.#sent.has(key)) return undefined;
     this.#sent.add(key);
+    this.draft.problem = "";
     this.tell(null);
     try {
       return await call(method, path, body);
@@ -121,7 +123,6 @@ export class Conversation {
     this.turningPage = false;
     // Tool activity is in the updates, so those go back as the transcript does.
     if (page === "readOlder") this.readEarlierUpdates();
-    else this.refresh();
   }
 
   readEarlierUpdates() {
@@ -146,7 +147,7 @@ export class Conversation {
       /** @type {Status | null} */
       const status = await find(route(this.id));
       // The transcript is read second, so the reply of a turn that has ended is always in it.
-      const follows = !this.transcript.hasNewer || !status;
+      const follows = !status || (status.seq !== this.status?.seq && !this.transcript.hasNewer);
       const showItems = follows ? await this.transcript.readNewer() : null;
       const position = this.transcript.items.at(-1)?.position ?? 0;
       showItems?.();
@@ -156,8 +157,8 @@ export class Conversation {
       if (!this.#following && status) await this.updates?.catchUp(status.seq);
       this.#refreshIn(this.#nextRefresh());
     } catch (error) {
-      if (!this.loaded && /** @type {any} */ (error).certain)
-        this.tell({ says: explain(error), failed: true });
+      // Asking again cannot mend an id that the server refuses.
+      if (refused(error, "invalid")) this.tell({ says: explain(error), failed: true });
       else this.#refreshIn(RETRY_MS);
       throw error;
     }

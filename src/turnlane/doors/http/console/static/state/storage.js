@@ -4,7 +4,7 @@ import { ROOT } from "../api.js";
 
 /** @typedef {"localStorage" | "sessionStorage"} Area */
 
-/** One origin may mount several inboxes. @param {string} name */
+/** Behind a proxy, one origin may have several servers. @param {string} name */
 export const storageKey = (name) => `turnlane ${new URL(ROOT).pathname} ${name}`;
 
 /** @param {string} name @param {Area} [area] @returns {any} */

@@ -1,16 +1,17 @@
 import { passOver, sleep } from "../api.js";
 import { redraw } from "../redraw.js";
-import { renderMarkdown } from "./markdown.js";
+import { RENDERED_CHARACTERS, renderMarkdown } from "./markdown.js";
 
 const RENDER_MS = 100;
 
 /** What one attempt has streamed. Parts are placed by offset, so hearing one twice adds nothing. */
 export class Streamed {
   #text = "";
+  #rendered = "";
   #codePoints = 0;
   #rendering = false;
   #ended = false;
-  /** What to show: the longest start of the text that has been rendered. @type {{text: string, html?: string}} */
+  /** What to show: the text as last rendered, or the end of a very long one. @type {{text: string, html?: string}} */
   shown = { text: "" };
 
   /** Returns false if a part before this one is missing. @param {number} offset @param {string} text */
@@ -33,8 +34,11 @@ export class Streamed {
 
   async #render() {
     this.#rendering = true;
-    while (this.shown.text !== this.#text) {
-      const next = { text: this.#text };
+    while (this.#rendered !== this.#text) {
+      const text = (this.#rendered = this.#text);
+      const next = {
+        text: text.length > RENDERED_CHARACTERS ? `…${text.slice(-RENDERED_CHARACTERS)}` : text,
+      };
       await renderMarkdown([next]).catch(passOver);
       this.shown = next;
       redraw();

@@ -108,6 +108,8 @@ function laneChoice(conversation) {
           type: "button",
           "aria-pressed": id === conversation.laneName,
           onclick: choose(id),
+          mount:
+            id === conversation.laneName && ((/** @type {Element} */ tab) => tab.scrollIntoView()),
         },
         name(id),
         stateBadge(lane.state),

@@ -1,12 +1,12 @@
 import { access, call, route } from "../api.js";
 import { h } from "../dom.js";
-import { redraw } from "../redraw.js";
+import { redraw, redrawNow } from "../redraw.js";
 import { newId } from "../state/draft.js";
 import { HOME, go, linkTo, place } from "../state/place.js";
 import { prefer, preferences } from "../state/preferences.js";
 import { signOut } from "../state/server.js";
 import { LANGUAGES, explain, t } from "../words.js";
-import { button, field, focus, name, problem, select, submitted } from "./controls.js";
+import { button, field, name, problem, select, submitted } from "./controls.js";
 import { policyChanges, policyFields } from "./policy.js";
 
 /**
@@ -50,7 +50,7 @@ export function dialog() {
       mount: (/** @type {HTMLDialogElement} */ element) => element.showModal(),
       onclose: () => {
         place.dialog = null;
-        redraw();
+        redrawNow();
       },
     },
     h(
@@ -82,8 +82,7 @@ function contentOf(which, conversation) {
 function newConversation() {
   const mount = (/** @type {HTMLInputElement} */ input) => {
     input.value = suggestId();
-    setTimeout(() => input.select());
-    focus(input);
+    input.select();
   };
   // A URL cannot carry an id with a slash, or of only dots, so the server could not explain those.
   const pattern = "(?!\\s*\\.*\\s*$)[^\\/]+";

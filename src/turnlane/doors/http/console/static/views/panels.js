@@ -48,6 +48,7 @@ function cutTurn(conversation, lane, turn) {
       turn.cause && tOr(`cause.${turn.cause}`, turn.cause),
       turn.due && ` ${t("turn.again", { time: clock(turn.due, "second") })}`,
     ),
+    lane.state === "waiting" && !turn.due && h("p.hint", null, tOr(`wait.${lane.waiting_for}`, "")),
     turn.error && labelledData(t("turn.error"), turn.error),
     activity(conversation, turn.id),
     turn.partial &&

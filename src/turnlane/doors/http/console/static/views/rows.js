@@ -30,7 +30,10 @@ export class Rows {
   view(rows, label) {
     const height = this.#height;
     const inSight = Math.ceil(innerHeight / height) + 2 * SPARE_ROWS;
-    const above = Math.floor((this.#scroller?.scrollTop ?? 0) / height) - SPARE_ROWS;
+    const scrolled = this.#scroller?.scrollTop ?? 0;
+    // Drawing can itself move the scroll, with no event: when the list is shown again, or shrinks.
+    queueMicrotask(() => this.#scroller?.scrollTop !== scrolled && redraw());
+    const above = Math.floor(scrolled / height) - SPARE_ROWS;
     const first = Math.max(0, Math.min(above, rows.length - inSight));
     const shown = rows.slice(first, first + inSight);
     const stop = shown.find(({ id }) => id === this.#cursor) ?? shown[first ? SPARE_ROWS : 0];

@@ -2,6 +2,7 @@
 // turn read it.
 
 import { h } from "../dom.js";
+import { redraw } from "../redraw.js";
 import { duration, t, tOr } from "../words.js";
 import { button, iconButton, name, time } from "./controls.js";
 import { laneChip } from "./turn.js";
@@ -13,6 +14,7 @@ import { laneChip } from "./turn.js";
 
 // Every message waits for something, if only for the commit that starts its turn.
 const NO_WAIT_MS = 50;
+const PAGE_ROWS = 100;
 
 /** @param {Conversation} conversation @param {() => void} close */
 export function timeline(conversation, close) {
@@ -26,6 +28,12 @@ export function timeline(conversation, close) {
       update.type !== "turn.activity" &&
       !(update.type.endsWith(".read") && arrived.has(update.message)),
   );
+  const shown = rows.slice(-PAGE_ROWS * conversation.timelinePages).reverse();
+  const showOlder = () => {
+    conversation.timelinePages++;
+    if (rows.length < PAGE_ROWS * conversation.timelinePages) conversation.readEarlierUpdates();
+    redraw();
+  };
   return h(
     "section.timeline",
     { "aria-labelledby": "timeline-title" },
@@ -41,10 +49,10 @@ export function timeline(conversation, close) {
       h(
         "ol",
         null,
-        rows.reverse().map((update) => moment(conversation, update, readings.get(update.message))),
+        shown.map((update) => moment(conversation, update, readings.get(update.message))),
       ),
-      conversation.updates?.hasEarlier &&
-        button(t("chat.older"), () => conversation.readEarlierUpdates(), { class: "small older" }),
+      (rows.length > shown.length || conversation.updates?.hasEarlier) &&
+        button(t("chat.older"), showOlder, { class: "small older" }),
     ),
   );
 }
