@@ -1,6 +1,7 @@
 """The process that gets killed: an inbox, its agent, and the commands that arrive on a socket."""
 
 import asyncio
+import logging
 import random
 import socket
 from contextlib import suppress
@@ -20,6 +21,7 @@ SEPARATOR = "\n"
 def work(db: str, journal: Path, lease: float, connection: socket.socket) -> None:
     """Serve until the other end of `connection` closes."""
     random.seed()
+    logging.getLogger("turnlane").setLevel(logging.ERROR)  # Each take-over is a warning.
     asyncio.run(_serve(db, Recorder(Journal(journal)), lease, connection))
 
 
