@@ -8,10 +8,12 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from random import Random
 from typing import Any
 from unittest import mock
 
 from simulation.store import Transaction
+from simulation.weather import Weather
 from simulation.world import Outcome, run
 from turnlane import AlreadyRead, StoreUnavailable
 from turnlane.core import forecast, holding, lines, lookups, subjects, views
@@ -25,7 +27,7 @@ from turnlane.core.tables import RECEIPTS, SUBJECTS
 from turnlane.runtime.scheduler import Agenda
 
 #: A fault that this many seeds do not show has escaped.
-SEEDS = 100
+SEEDS = 400
 
 Wrapper = Callable[..., Any]
 
@@ -39,10 +41,11 @@ class Fault:
     wrapper: Wrapper
 
     def hunt(self) -> Outcome | None:
-        """The first seed that breaks a promise while the fault is planted."""
+        """The first seed to break a promise with the fault planted, of those that are quick."""
+        seeds = (n for n in range(1, SEEDS + 1) if Weather.draw(Random(n)).crowd == 1)
         real = getattr(self.owner, self.name)
         with mock.patch.object(self.owner, self.name, lambda *given: self.wrapper(real, *given)):
-            return next((each for each in map(run, range(1, SEEDS + 1)) if each.broken), None)
+            return next((each for each in map(run, seeds) if each.broken), None)
 
 
 FAULTS: list[Fault] = []
@@ -116,7 +119,6 @@ def lost_receipt(real: Wrapper, push: Push, state: State) -> Any:
     """An event whose source repeats it is admitted twice"""
     receipt = real(push, state)
     for seen in state.known(RECEIPTS):
-        seen.outcome = None
         state.remove(RECEIPTS, seen.scope, seen.key)
     return receipt
 

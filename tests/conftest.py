@@ -66,11 +66,14 @@ def cluster() -> Iterator:
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
-def db(request: pytest.FixtureRequest, tmp_path: Path) -> str:
+def db(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[str]:
     """An empty store of each kind. `parametrize("db", ["sqlite"], indirect=True)` picks one."""
     if request.param == "sqlite":
-        return str(tmp_path / "turnlane.db")
-    return request.getfixturevalue("cluster").fresh_url()
+        yield str(tmp_path / "turnlane.db")
+    else:
+        server = request.getfixturevalue("cluster")
+        yield (url := server.fresh_url())
+        server.drop(url)
 
 
 @pytest.fixture

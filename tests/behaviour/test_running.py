@@ -5,7 +5,19 @@ import contextlib
 
 import pytest
 
-from tests.support.story import about, code, codes, forever, items, lane, now, queue, say, states
+from tests.support.story import (
+    about,
+    code,
+    codes,
+    forever,
+    items,
+    lane,
+    now,
+    queue,
+    say,
+    states,
+    updates,
+)
 from turnlane import Policy, Reply
 
 
@@ -141,6 +153,15 @@ async def test_streamed_text_reaches_watchers_at_once_and_the_store_soon(rig, ag
     await asyncio.sleep(0.26)
     await rig.crash(inbox)
     assert (await lane(await rig.open())).turn.partial == "\U0001f680 up and away"
+
+
+async def test_activity_is_a_numbered_update_and_no_part_of_the_transcript(rig, agent):
+    inbox = await rig.open(agent, "attended")
+    await say(inbox, "a")
+    await (await agent.next()).do(lambda turn: turn.emit("tool", {"name": "search"}))
+    last = (await updates(inbox))[-1]
+    assert (last.type, last.name, last.data) == ("turn.activity", "tool", {"name": "search"})
+    assert await items(inbox) == [("message", "a")]
 
 
 async def test_a_reply_keeps_its_data_and_attachments_for_later_turns(rig, agent):

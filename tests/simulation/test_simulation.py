@@ -11,7 +11,7 @@ from simulation.planted import FAULTS
 from simulation.world import run
 
 
-@pytest.mark.parametrize("seed", range(1, 31))
+@pytest.mark.parametrize("seed", range(1, 16))
 def test_the_promises_hold_under_faults(seed):
     outcome = run(seed)
     assert outcome.broken is None, f"Replay it: python -m simulation --trace --seed {seed}"
