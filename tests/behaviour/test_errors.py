@@ -189,9 +189,9 @@ async def test_a_turn_is_put_off_for_an_hour_at_most(rig, preset, ending, second
 
     inbox = await rig.open(limited, preset)
     await say(inbox, "a")
-    await asyncio.sleep(1)
+    await asyncio.sleep(2)
     rig.clock.set_by(3500)
-    await asyncio.sleep(89)
+    await asyncio.sleep(88)
     assert await states(inbox, "a") == ["read"]
     await asyncio.sleep(20)
     ended = (await lane(inbox)).turn
