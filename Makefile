@@ -24,6 +24,7 @@ bench: .venv-bench/peers
 
 simulate: .venv/dev
 	$(BIN)/python -m simulation $(or $(ARGS),--commands 10000000)
+	$(BIN)/python -m simulation.planted
 
 torture: .venv/dev
 	$(BIN)/python -m torture $(or $(ARGS),--kills 1000 --store both)

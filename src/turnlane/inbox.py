@@ -56,6 +56,8 @@ class Inbox(Commands):
             _check_async("The agent", agent, "turn")
         if deliver is not None:
             _check_async("`deliver`", deliver, "outgoing")
+        if not isinstance(renderers or {}, Mapping):
+            raise Invalid("`renderers` must map each source's name to an async function.")
         for source, renderer in (renderers or {}).items():
             _check_async(f"The renderer of {source!r}", renderer, "key", "notices", "dropped")
         if not limits.check_seconds("lease", lease):

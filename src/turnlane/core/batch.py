@@ -9,6 +9,9 @@ from turnlane.core.records import Log
 from turnlane.core.state import Missing, Snapshot, State
 from turnlane.core.tables import CONVERSATIONS, THE_DEFINITIONS, Conflict, Key, Need, Writes
 
+#: How often a conversation looks ahead in one batch. No rule's reads go deeper than this.
+SCOUTS = 4
+
 
 class Decision:
     """A command and what came of it: its `result`, or else the `error` that refused it."""
@@ -24,11 +27,11 @@ class Decision:
 class _Thread:
     """The commands for one conversation, and how far they have been decided."""
 
-    __slots__ = ("decided", "decisions", "state")
+    __slots__ = ("decided", "decisions", "state", "stops")
 
     def __init__(self) -> None:
         self.decisions: list[Decision] = []
-        self.decided = 0
+        self.decided = self.stops = 0
         self.state: State | None = None
 
 
@@ -69,8 +72,27 @@ class Batch:
                 self._decide(conversation, thread)
                 del self._undecided[conversation]
             except Missing as lack:
-                missing.update(dict.fromkeys(lack.needs))
+                missing.update(dict.fromkeys(lack.needs + self._scout(conversation, thread)))
         return list(missing)
+
+    def _scout(self, conversation: str, thread: _Thread) -> list[Need]:
+        """Try the commands that are still to come on a scratch state, to learn what they lack.
+
+        Otherwise each of a conversation's commands could cost a round trip of its own.
+        """
+        thread.stops += 1
+        needs: list[Need] = []
+        scratch = None
+        for decision in thread.decisions[thread.decided + 1 :] if thread.stops <= SCOUTS else ():
+            if scratch is None or scratch.revision:
+                scratch = State(conversation, self.snapshot)
+            try:
+                decision.command.apply(scratch)
+            except Missing as lack:
+                needs += lack.needs
+            except Exception:
+                continue  # it is refused, or not, when its turn comes
+        return needs
 
     def _decide(self, conversation: str, thread: _Thread) -> None:
         while thread.decided < len(thread.decisions):

@@ -6,7 +6,6 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import msgspec
 from msgspec import Raw, Struct
 
 from turnlane.core import limits
@@ -36,7 +35,7 @@ class Content(Struct):
         digest = hashlib.blake2b(self.text.encode(), digest_size=12)
         if self.files:
             # No UTF-8 text holds this byte, so text cannot pass for an attachment.
-            digest.update(b"\xff" + msgspec.json.encode(self.files))
+            digest.update(b"\xff" + limits.to_json(self.files))
             for blob in self.blobs:
                 digest.update(blob or b"")
         return digest.hexdigest()
@@ -55,9 +54,11 @@ def checked(
         Content("", 0) if text is None else Content(text, limits.check_text(what, text, limit))
     )
     if meta is not None and meta != {}:
-        if not isinstance(meta, dict):
+        if not isinstance(meta, Mapping):
             raise Invalid(f"`meta` must be a JSON object, not {type(meta).__name__}.")
-        content.meta = Raw(limits.check_json("meta", meta, limits.META_BYTES, limits.META_DEPTH))
+        content.meta = Raw(
+            limits.check_json("meta", dict(meta), limits.META_BYTES, limits.META_DEPTH)
+        )
     if attachments is not None and not isinstance(attachments, list | tuple):
         raise Invalid("`attachments` must be a list.")
     if attachments:
@@ -107,7 +108,7 @@ def _bytes(data: object, room: int) -> bytes:
             raise Invalid("An attachment's data must be bytes or base64.") from None
     if not isinstance(data, bytes | bytearray | memoryview):
         raise Invalid("An attachment's data must be bytes or base64.")
-    if len(data) > room:
+    if memoryview(data).nbytes > room:
         raise limits.too_large("attachments' total size", limits.ATTACHMENT_BYTES)
     return bytes(data)
 

@@ -130,7 +130,7 @@ def _interrupt(state: State, lane: Lane, turn: Turn, how: Interrupted, held_befo
     if how.fatal:
         fail(state, lane, turn, "The agent gave up: it cannot tell whether an earlier action ran.")
     elif by_person or lane.uncertain:
-        _log_interrupted(state, turn)
+        holding.log_cut(state, turn)
     elif how.later is not None:
         _put_off(state, lane, turn, how.later)
     elif held_before or state.rules.recovery == "hold":
@@ -164,15 +164,8 @@ def _doubt_steps(state: State, lane: Lane, turn: Turn) -> None:
     turn.flying = []
 
 
-def _log_interrupted(state: State, turn: Turn, type: str = "turn.interrupted") -> Update:
-    id = turn_id(turn.number)
-    update = Update(type, lane=turn.lane, turn=id, attempt=turn.attempt, cause=turn.cause)
-    state.log(update)
-    return update
-
-
 def _stay_interrupted(state: State, lane: Lane, turn: Turn) -> None:
-    _log_interrupted(state, turn)
+    holding.log_cut(state, turn)
     holding.hold(state, lane)
     if _hide_run_of_errors(state, turn):
         text = f"Two turns in a row ended in an error. Their messages {_LEFT_OUT}"
@@ -196,13 +189,13 @@ def fail(state: State, lane: Lane, turn: Turn, notice: str) -> None:
     state.touch(lane)
     if _hide_run_of_errors(state, turn):
         notice += f" The messages of the last two turns {_LEFT_OUT}"
-    _log_interrupted(state, turn, "turn.failed")
+    holding.log_cut(state, turn, "turn.failed")
     transcript.notify(state, lane, turn, notice)
 
 
 def _retry(state: State, lane: Lane, turn: Turn, retry: Retry) -> None:
     lane.retry, turn.again = retry, True
-    _log_interrupted(state, turn, "turn.retrying").due = moment(retry.at)
+    holding.log_cut(state, turn, "turn.retrying").due = moment(retry.at)
 
 
 def _put_off(state: State, lane: Lane, turn: Turn, seconds: float) -> None:

@@ -9,7 +9,7 @@ from turnlane.core import lines, sources, subjects, views
 from turnlane.core.command import GLOBAL, LaneCommand
 from turnlane.core.content import Content
 from turnlane.core.errors import QueueFull
-from turnlane.core.limits import META_BYTES, escape_id
+from turnlane.core.limits import META_BYTES, escape_id, to_json
 from turnlane.core.model import Outcome, Receipt
 from turnlane.core.records import (
     EMPTY,
@@ -206,7 +206,7 @@ class Push(LaneCommand[Receipt], dict=True):
         meta["event"] = self.id
         if subject:
             meta["key"] = self.key
-        return msgspec.structs.replace(self.content, meta=Raw(msgspec.json.encode(meta)))
+        return msgspec.structs.replace(self.content, meta=Raw(to_json(meta)))
 
     def _inherit(self, subject: Subject) -> dict[str, Any]:
         """Its meta. What it leaves out is its subject's, unless it is another message."""
@@ -218,7 +218,7 @@ class Push(LaneCommand[Receipt], dict=True):
             if own.get("message_id", known.get("message_id")) != known.get("message_id"):
                 known, subject.sender = {}, None
             meta = known | own
-            subject.identity = Raw(msgspec.json.encode(meta))
+            subject.identity = Raw(to_json(meta))
             if len(subject.identity) > META_BYTES:
                 meta, subject.identity = own, self.content.meta
         subject.sender = self.sender or subject.sender

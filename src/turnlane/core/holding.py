@@ -5,7 +5,7 @@ from turnlane.core.command import owner_of
 from turnlane.core.effects import End
 from turnlane.core.errors import RecoveryRequired
 from turnlane.core.model import Cause, Update
-from turnlane.core.records import Entry, Lane
+from turnlane.core.records import Entry, Lane, Turn
 from turnlane.core.state import State, turn_id
 
 #: A stronger cause replaces a weaker one while the attempt is still exiting.
@@ -58,19 +58,27 @@ def tell_to_end(state: State, lane: Lane, cause: Cause) -> None:
 def call_off_retry(state: State, lane: Lane, cause: Cause) -> None:
     """The latest turn, if it was to run again by itself, stays interrupted."""
     if lane.retry:
-        _stays_interrupted(state, lane, cause)
+        _call_off(state, lane, cause)
         lane.retry = None
 
 
 def call_off_resume(state: State, lane: Lane, cause: Cause | None = None) -> None:
     if lane.urgent and lane.urgent[0].entry is None:
-        _stays_interrupted(state, lane, cause)
+        _call_off(state, lane, cause)
         del lane.urgent[0]
 
 
-def _stays_interrupted(state: State, lane: Lane, cause: Cause | None) -> None:
+def _call_off(state: State, lane: Lane, cause: Cause | None) -> None:
     turn = state.turn(lane.turn)
     turn.again, turn.cause = False, cause or turn.cause
     state.save(turn)
     state.touch(lane)
-    state.log(Update("turn.interrupted", lane=lane.name, turn=turn_id(lane.turn), cause=turn.cause))
+    log_cut(state, turn)
+
+
+def log_cut(state: State, turn: Turn, type: str = "turn.interrupted") -> Update:
+    """Log what has become of a turn that did not complete."""
+    id = turn_id(turn.number)
+    update = Update(type, lane=turn.lane, turn=id, attempt=turn.attempt, cause=turn.cause)
+    state.log(update)
+    return update

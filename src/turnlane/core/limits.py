@@ -33,6 +33,18 @@ _UNFIT = re.compile(r"[\x00-\x1f\x7f-\x9f/\ud800-\udfff]")
 _ESCAPED = re.compile(r"[\x00-\x1f\x7f-\x9f/%\ud800-\udfff]")
 
 
+def plain(value: object) -> object:
+    """Encodes a subclass of a JSON type, such as a framework's own `str`, as that type."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
+    raise TypeError(f"it holds a {type(value).__name__}")
+
+
+to_json = msgspec.json.Encoder(enc_hook=plain).encode
+
+
 def check_id(what: str, value: object) -> str:
     """Return an id that fits, or raise `Invalid`."""
     if not isinstance(value, str):
@@ -95,7 +107,7 @@ def check_json(what: str, value: object, limit: int, depth: int = RESULT_DEPTH) 
         if (seen := seen + len(level)) > limit:
             raise too_large(what, limit)
     try:
-        encoded = msgspec.json.encode(value)
+        encoded = to_json(value)
     except (TypeError, ValueError) as error:
         raise Invalid(f"The {what} is not JSON: {error}.") from None
     if len(encoded) > limit:

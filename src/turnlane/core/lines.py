@@ -5,10 +5,11 @@ the backlog.
 """
 
 from collections.abc import Iterable
+from itertools import chain
 
 from turnlane.core.records import Entry, Lane, Line, LineName
-from turnlane.core.state import Missing, State, by_rank
-from turnlane.core.tables import ALL, LINE, LINE_BACK, Need
+from turnlane.core.state import State, by_rank, for_each
+from turnlane.core.tables import ALL, LINE, LINE_BACK
 
 QUEUED: tuple[LineName, ...] = ("queue", "fold")
 MESSAGES: tuple[LineName, ...] = (*QUEUED, "held")
@@ -107,11 +108,13 @@ def end_of(state: State, lane: Lane, name: LineName, most: int, back: bool = Fal
     line = lane.lines.get(name)
     if line is None:
         return []
+    scan, bound = (LINE_BACK, ALL) if back else (LINE, 0)
+    if not state.revision:
+        return state.scan(scan, (state.id, lane.name, name), bound, min(most, line.count))
     found = _known(state, lane, name)
     if len(found) < line.count:
         # The stored line may still hold the entries that this batch has taken out of it.
         limit = min(most, line.count) + state.departures.get((lane.name, name), 0)
-        scan, bound = (LINE_BACK, ALL) if back else (LINE, 0)
         state.scan(scan, (state.id, lane.name, name), bound, limit)
         found = _known(state, lane, name)
     found.sort(key=by_rank, reverse=back)
@@ -125,18 +128,9 @@ def _known(state: State, lane: Lane, name: LineName) -> list[Entry]:
 
 def front(state: State, wanted: Iterable[tuple[Lane, LineName, int]]) -> list[Entry]:
     """The first entries of several lines, in queue order, loaded together."""
-    found: list[Entry] = []
-    missing: list[Need] = []
-    for lane, name, most in wanted:
-        if name in lane.lines:
-            try:
-                found += end_of(state, lane, name, most)
-            except Missing as lack:
-                missing += lack.needs
-    if missing:
-        raise Missing(missing)
-    found.sort(key=by_rank)
-    return found
+    present = [each for each in wanted if each[1] in each[0].lines]
+    found = for_each(lambda each: end_of(state, *each), present)
+    return found[0] if len(found) == 1 else sorted(chain.from_iterable(found), key=by_rank)
 
 
 def whole(state: State, lane: Lane, *names: LineName) -> list[Entry]:

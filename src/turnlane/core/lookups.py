@@ -18,7 +18,7 @@ from turnlane.core.model import (
     Update,
 )
 from turnlane.core.records import MAIN, Entry, Lane, Said
-from turnlane.core.state import Missing, State, turn_id, turn_number
+from turnlane.core.state import State, for_each, is_number, turn_id, turn_number
 from turnlane.core.tables import (
     ALL,
     BLOBS,
@@ -32,7 +32,6 @@ from turnlane.core.tables import (
     TURNS_BACK,
     TURNS_IN_STATE,
     UPDATES_OF,
-    Need,
 )
 
 STATUS_ENTRIES = 100
@@ -61,15 +60,7 @@ def lanes(state: State) -> list[Lane]:
 
 def status(state: State) -> Status:
     state.must_exist()
-    by_name: dict[str, LaneStatus] = {}
-    missing: list[Need] = []
-    for lane in lanes(state):
-        try:
-            by_name[lane.name] = _lane_status(state, lane)
-        except Missing as lack:
-            missing += lack.needs
-    if missing:
-        raise Missing(missing)
+    by_name = dict(for_each(lambda lane: (lane.name, _lane_status(state, lane)), lanes(state)))
     conversation = state.conversation
     outbox = OutboxCounts(conversation.outbox_pending, conversation.outbox_failed)
     return Status(state.id, conversation.seq, state.rules, outbox, by_name)
@@ -112,14 +103,14 @@ def history(state: State, own_turn: int, limit: int) -> list[Item]:
     """The newest items that a turn may see, oldest first."""
     conversation = state.conversation
     shown: list[Said] = []
-    bound = ALL
+    bound, reach = ALL, limit + 8
     while len(shown) < limit and bound > conversation.reset_at_item + 1:
-        headers = state.scan(ITEMS_BACK, (state.id,), bound, limit + 8)
+        headers = state.scan(ITEMS_BACK, (state.id,), bound, reach)
         if not headers:
             break
         state.require([(TURNS, (state.id, said.turn)) for said in headers if said.turn])
         shown += [said for said in headers if _is_shown(state, said, own_turn)]
-        bound = headers[-1].position
+        bound, reach = headers[-1].position, 4 * reach
     return views.items(state, shown[:limit][::-1])
 
 
@@ -141,15 +132,15 @@ def turns(state: State, only: TurnState | None, after: str | None, limit: int) -
         found = state.scan(TURNS_IN_STATE, (state.id, only), bound, limit + 1)
     else:
         found = state.scan(TURNS_BACK, (state.id,), bound, limit + 1)
-    page = [views.turn_info(state, turn) for turn in found[:limit]]
+    page = for_each(lambda turn: views.turn_info(state, turn), found[:limit])
     return Page(page, page[-1].id if len(found) > limit else None)
 
 
 def attachment(state: State, id: str) -> tuple[Attachment, bytes]:
     state.must_exist()
     body, _, number = id.removeprefix("a").partition("-")
-    if all(part.isascii() and part.isdigit() and len(part) < 20 for part in (body, number)):
-        key = (min(int(body), ALL), min(int(number), 2**30))
+    if is_number(body) and is_number(number):
+        key = (int(body), min(int(number), 2**30))
         state.require([(BLOBS, key), (BODIES, key[:1])])
         blob = state.get(BLOBS, *key)
         if blob and blob.conversation == state.id:
@@ -175,7 +166,7 @@ def updates(state: State, after: int) -> tuple[list[Update], list[Update] | None
             return found, None
     live = state.conversation.states.keys() & {"running", "asking"}
     running = [lane for lane in lanes(state) if lane.live and not lane.live.erased] if live else []
-    return found, [_streamed(state, lane) for lane in running]
+    return found, for_each(lambda lane: _streamed(state, lane), running)
 
 
 def _streamed(state: State, lane: Lane) -> Update:

@@ -8,6 +8,7 @@ from turnlane.core import outbox
 from turnlane.core.command import AttemptCommand, Command, owner_of
 from turnlane.core.effects import Answered
 from turnlane.core.errors import Invalid, NotFound, Stale
+from turnlane.core.limits import to_json
 from turnlane.core.model import Question, Update
 from turnlane.core.records import Asking, Lane, Live, Step
 from turnlane.core.state import State, turn_id
@@ -88,7 +89,7 @@ class Answer(Command[None]):
         open_now.remove(asking)
         turn.steps += 1
         row = Step(state.id, turn.number, asking.key, "", "done", turn.steps, turn.attempt)
-        row.result = msgspec.Raw(msgspec.json.encode(self.answer))
+        row.result = msgspec.Raw(to_json(self.answer))
         state.save(row)
         state.save(turn)
         _log(state, lane, "question.answered", asking.question)

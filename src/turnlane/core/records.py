@@ -154,6 +154,8 @@ class Lane(Record):
     uncertain: list[str] = field(default_factory=list)
     #: Turns in a row that read feedback and no message.
     rounds: int = 0
+    #: Where its last reply went and what that answered, for a turn with neither of its own.
+    reply_to: str | None = None
     address: Address | None = None
 
     @property

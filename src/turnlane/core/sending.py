@@ -60,7 +60,7 @@ class Send(LaneCommand[Message]):
         if lane.paused:
             holding.set_paused(state, lane, False)
         if entry.mode == "now":
-            _run_next(state, lane, entry)
+            _promote(state, lane, entry)
         forecast.settle(state)
         message = views.message(state, entry)
         update.waiting_for, update.due = message.waiting_for, message.due
@@ -82,10 +82,11 @@ class Send(LaneCommand[Message]):
         return message
 
 
-def _run_next(state: State, lane: Lane, message: Entry) -> None:
+def _promote(state: State, lane: Lane, message: Entry) -> None:
     holding.tell_to_end(state, lane, "superseded")
     holding.call_off_retry(state, lane, "superseded")
-    lane.urgent.append(Urgent(state.now, message.id))
+    # A lane that was already due keeps its place among those that wait for a slot.
+    lane.urgent.append(Urgent(min(state.now, lane.due or state.now), message.id))
     state.touch(lane)
 
 
@@ -190,4 +191,4 @@ class SendNow(MessageCommand):
         if message.line == "held":
             holding.release(state, lane, message)
         holding.set_paused(state, lane, False)
-        _run_next(state, lane, message)
+        _promote(state, lane, message)

@@ -89,7 +89,7 @@ def _begin(state: State, lane: Lane, entries: list[Entry], folds_after: int) -> 
         ending.close_cut_turn(state, cut)
     conversation = state.conversation
     conversation.turns += 1
-    turn = Turn(state.id, conversation.turns, lane.name, state.now)
+    turn = Turn(state.id, conversation.turns, lane.name, state.now, reply_to=lane.reply_to)
     turn.after_error = cut.number if cut and cut.cause == "error" else None
     state.add(turn)
     lane.turn, lane.cut, lane.resumable = turn.number, False, False

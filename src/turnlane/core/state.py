@@ -7,7 +7,7 @@ reads first, and saves each record as soon as it has changed it.
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from turnlane.core.effects import Effect
 from turnlane.core.errors import NotFound
@@ -15,6 +15,7 @@ from turnlane.core.model import Update
 from turnlane.core.policy import PRESETS, Rules
 from turnlane.core.records import MAIN, Conversation, Definitions, Entry, Lane, Record, Turn
 from turnlane.core.tables import (
+    ALL,
     CONVERSATIONS,
     DEFINITIONS,
     LANES,
@@ -27,6 +28,9 @@ from turnlane.core.tables import (
     Scan,
     Table,
 )
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 _UNREAD: Any = object()
 Change = Literal["insert", "upsert", "delete"]
@@ -239,6 +243,20 @@ class State:
         self.revision += 1
 
 
+def for_each(read: Callable[[T], U], things: Iterable[T]) -> list[U]:
+    """Read something of each, and have what any of them lacks loaded together."""
+    found: list[U] = []
+    missing: list[Need] = []
+    for thing in things:
+        try:
+            found.append(read(thing))
+        except Missing as lack:
+            missing += lack.needs
+    if missing:
+        raise Missing(missing)
+    return found
+
+
 def turn_id(number: int) -> str:
     return f"t{number}"
 
@@ -250,7 +268,7 @@ def turn_number(id: str) -> int:
 
 
 def is_number(digits: str) -> bool:
-    return digits.isascii() and digits.isdigit() and len(digits) < 18
+    return digits.isascii() and digits.isdigit() and len(digits) < 20 and int(digits) < ALL
 
 
 def by_rank(entry: Entry) -> int:

@@ -8,6 +8,7 @@ from msgspec import Raw
 from turnlane.core import ending
 from turnlane.core.command import AttemptCommand, Command
 from turnlane.core.errors import Invalid, NotFound, Stale
+from turnlane.core.limits import to_json
 from turnlane.core.model import IfUncertain, Resolution
 from turnlane.core.records import NULL, Step, Turn
 from turnlane.core.state import State, is_number
@@ -16,7 +17,7 @@ from turnlane.core.tables import STEPS, TURNS, Need
 
 def key_of(*parts: object) -> str:
     """A row's key for any name, however long and whatever it holds."""
-    return hashlib.blake2b(msgspec.json.encode(parts), digest_size=10).hexdigest()
+    return hashlib.blake2b(to_json(parts), digest_size=10).hexdigest()
 
 
 class StepCommand(AttemptCommand[Step | None]):

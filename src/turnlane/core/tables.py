@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from turnlane.core import records
+from turnlane.core.limits import plain
 
 R = TypeVar("R", bound=records.Record)
 Key = tuple[Any, ...]
@@ -44,7 +45,7 @@ class Table(Generic[R]):
         self.key_of = _values(self.key)
         self.columns_of = _values(self.columns)
         codec: Any = msgspec.msgpack if binary else msgspec.json
-        self.encode: Callable[[R], bytes] = codec.Encoder().encode
+        self.encode: Callable[[R], bytes] = codec.Encoder(enc_hook=plain).encode
         self.decode: Callable[[bytes], R] = codec.Decoder(record).decode
 
     def __repr__(self) -> str:

@@ -78,7 +78,8 @@ def _claim_reply(lane: Lane, turn: Turn, entry: Entry) -> None:
         return
     if (strength, entry.number) > turn.claim:
         turn.claim, turn.reply_to = (strength, entry.number), entry.id
-        lane.address = entry.address if strength > 1 else lane.address
+        if strength > 1:
+            lane.address, lane.reply_to = entry.address, entry.id
 
 
 def notify(state: State, lane: Lane, turn: Turn, text: str) -> None:

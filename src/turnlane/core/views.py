@@ -105,8 +105,9 @@ def partial(state: State, turn: Turn, attempt: int | None = None) -> str:
     attempt = turn.attempt if attempt is None else attempt
     if not attempt or turn.streamed[0] != attempt:
         return ""
-    state.scan(CHUNKS_OF, (state.id, turn.number, attempt), -1, ALL)
-    chunks = [c for c in state.known(CHUNKS) if (c.turn, c.attempt) == (turn.number, attempt)]
+    chunks = state.scan(CHUNKS_OF, (state.id, turn.number, attempt), -1, ALL)
+    if state.revision:
+        chunks = [c for c in state.known(CHUNKS) if (c.turn, c.attempt) == (turn.number, attempt)]
     return "".join(chunk.text for chunk in sorted(chunks, key=lambda chunk: chunk.start))
 
 

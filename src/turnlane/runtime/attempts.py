@@ -11,14 +11,13 @@ from turnlane.core import content, limits
 from turnlane.core.command import owner_of
 from turnlane.core.effects import Answered, End, Launch, Owner
 from turnlane.core.ending import Completed, Finish, Interrupted
-from turnlane.core.errors import Invalid, RetryLater, Uncertain
+from turnlane.core.errors import Invalid, RetryLater, ShuttingDown, Uncertain
 from turnlane.core.model import Cause, Reply, Update
 from turnlane.core.records import Asking, Lane
 from turnlane.core.recovery import Review
 from turnlane.core.running import Cut, Stream
 from turnlane.core.state import turn_id
 from turnlane.core.tables import LANES
-from turnlane.runtime.committer import ignore
 from turnlane.runtime.tasks import EXIT_S, described, finish_within
 from turnlane.runtime.turn import Turn
 
@@ -142,6 +141,8 @@ class Attempt:
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
+            if isinstance(error, ShuttingDown) and not self.engine.is_admitting:
+                self.ending = self.ending or "restart"  # the shutdown's doing, not the agent's
             self._finish(_interrupted(error))
             if not self.ending and not isinstance(error, RetryLater):
                 about = {"conversation": turn.conversation, "turn": turn.id}
@@ -217,7 +218,10 @@ class Attempt:
         self.engine.committer.insist(finish).add_done_callback(self._leave)
 
     def _leave(self, stored: "asyncio.Future[Any]") -> None:
-        ignore(stored)
+        error = stored.exception()
+        if error and not isinstance(error, ShuttingDown):
+            lost = Interrupted("error", described(error))
+            self.engine.committer.tell(Finish(self.owner.conversation, self.owner, lost))
         del self._attempts.live[self.owner]
         if self._suspect:
             self._attempts.suspects -= 1
@@ -255,8 +259,7 @@ class Attempt:
             self._pieces[self._flushed_pieces :] = [text]
             command = Stream(self.owner.conversation, self.owner, self._flushed_length, text)
             self._flushed_pieces, self._flushed_length = len(self._pieces), self._length
-            self._flushing = self.engine.committer.insist(command)
-            self._flushing.add_done_callback(ignore)
+            self._flushing = self.engine.committer.tell(command)
 
 
 def _completed(result: object) -> Completed:
@@ -277,7 +280,15 @@ def _completed(result: object) -> Completed:
 
 
 def _interrupted(error: BaseException) -> Interrupted:
-    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
-        error = error.exceptions[0]
-    later = error.seconds if isinstance(error, RetryLater) else None
-    return Interrupted("error", described(error), later, fatal=isinstance(error, Uncertain))
+    causes = _leaves(error)
+    waits = [cause.seconds for cause in causes if isinstance(cause, RetryLater)]
+    later = max(waits) if len(waits) == len(causes) else None
+    fatal = any(isinstance(cause, Uncertain) for cause in causes)
+    return Interrupted("error", "; ".join(map(described, causes[:5])), later, fatal)
+
+
+def _leaves(error: BaseException) -> list[BaseException]:
+    """The errors that a task group has gathered, or the one error."""
+    if isinstance(error, BaseExceptionGroup):
+        return [leaf for member in error.exceptions for leaf in _leaves(member)]
+    return [error]

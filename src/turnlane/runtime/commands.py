@@ -23,9 +23,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-#: The default of `edit`'s `before`, where `None` means last.
-KEEP = UNSET
-
 
 def _lane(value: object) -> str:
     return MAIN if value is None or value == MAIN else limits.check_id("lane", value)
@@ -96,12 +93,12 @@ class Commands(Reads):
         id: str,
         text: str | None = None,
         *,
-        before: str | UnsetType | None = KEEP,
+        before: str | UnsetType | None = UNSET,
     ) -> Message:
         """Change an unread message's text, its place, or both. Raises `AlreadyRead` or `Stale`."""
         edit = sending.Edit(conversation_id(conversation), _message_id(id))
         edit.content = None if text is None else content.checked(text)
-        if before is not KEEP:
+        if before is not UNSET:
             edit.move, edit.before = True, None if before is None else _message_id(before)
         return await self._submit(edit)
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from turnlane.core.batch import Batch, Decision
 from turnlane.core.command import Command
-from turnlane.core.errors import ShuttingDown, StoreUnavailable, TurnlaneError
+from turnlane.core.errors import Invalid, ShuttingDown, StoreUnavailable, TurnlaneError
 from turnlane.core.policy import backoff
 from turnlane.core.state import Host, Snapshot
 from turnlane.core.tables import Conflict, Table
@@ -77,9 +77,11 @@ class Committer:
         """Queue a command that is safe to repeat, until the store has taken it."""
         return self._enqueue(command, kept=True)
 
-    def tell(self, command: Command[Any]) -> None:
-        """As `insist`, where nobody waits for the answer."""
-        self.insist(command).add_done_callback(ignore)
+    def tell(self, command: Command[T]) -> "asyncio.Future[T]":
+        """As `insist`, where nobody need take the answer."""
+        answer = self.insist(command)
+        answer.add_done_callback(ignore)
+        return answer
 
     async def aside(self, command: Command[T]) -> T:
         """Commit a command with no effects at once, beside the batch. Only on a shared store."""
@@ -192,6 +194,9 @@ class Committer:
         elif tries < CONFLICT_TRIES:
             self._woken = bool(taken)
             await self._commit(taken, schedule=scheduled and not taken, tries=tries + 1)
+        elif taken and not isinstance(error, Conflict):
+            # Keeping it would only fail it for ever, and hold up all that is behind it.
+            _refuse(taken[0], Invalid(f"This cannot be stored: {error}."))
         else:
             self._fail(taken, StoreUnavailable(f"The store refused this: {error}. Try again."))
 

@@ -19,6 +19,7 @@ from turnlane.core.tables import NOTES, RECEIPTS
 from turnlane.core.workers import Report
 from turnlane.runtime.commands import Commands
 from turnlane.runtime.outbox import Outgoing
+from turnlane.runtime.reads import conversation_id
 from turnlane.runtime.tasks import Tasks, described
 
 if TYPE_CHECKING:
@@ -87,7 +88,7 @@ class Port:
         once: str | None = None,
     ) -> None:
         """Send a notice through the outbox, and into no transcript."""
-        limits.check_id("conversation id", conversation)
+        conversation_id(conversation)
         limits.check_text("notice", text)
         announce = Announce(conversation, lane, Address(self._door, destination), text)
         await self.submit(self._once(announce, once))

@@ -8,10 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from msgspec import Raw
+
 from turnlane.core import lookups, views
 from turnlane.core.batch import Batch
 from turnlane.core.command import GLOBAL, Command
 from turnlane.core.conversations import Mark
+from turnlane.core.doors import Remember
 from turnlane.core.effects import Deliver, Effect, End, Launch, Render
 from turnlane.core.errors import ShuttingDown, StoreUnavailable
 from turnlane.core.policy import Policy, backoff
@@ -19,7 +22,7 @@ from turnlane.core.records import Definitions
 from turnlane.core.state import Host, Missing, Snapshot, State
 from turnlane.core.tables import CONVERSATIONS, THE_DEFINITIONS, Need
 from turnlane.runtime.attempts import Agent, Attempts
-from turnlane.runtime.committer import Committer, ignore
+from turnlane.runtime.committer import Committer
 from turnlane.runtime.door import Door, Doors
 from turnlane.runtime.feed import Feed
 from turnlane.runtime.measures import Gauges
@@ -172,9 +175,7 @@ class Engine:
 
     def flush(self) -> "asyncio.Future[int]":
         """Done once all of the engine's own commands so far have been stored."""
-        flushed = self.committer.insist(Mark(GLOBAL))
-        flushed.add_done_callback(ignore)
-        return flushed
+        return self.committer.tell(Mark(GLOBAL))
 
     async def read(self, conversation: str, lookup: Callable[[State], T]) -> T:
         """Run a lookup on one consistent view of the store."""
@@ -271,7 +272,10 @@ class Engine:
         """Make up for a commit whose answer was lost, or a clock that was set back."""
         while self._in_doubt_since is not None or self._clock_went_back:
             try:
-                await self.flush()
+                # Only a write shows that the store is back.
+                await self.committer.insist(
+                    Remember(GLOBAL, "", "probe", Raw(b"%d" % self.ids.number()))
+                )
             except ShuttingDown:
                 return
             since, went_back = self._in_doubt_since, self._clock_went_back

@@ -14,7 +14,6 @@ from turnlane.core.errors import RetryLater, Stale, Undeliverable
 from turnlane.core.model import Attachment, Message, OutgoingKind, Question
 from turnlane.core.outbox import DELIVERY_S, Delivered, SaveProgress, Unclaim
 from turnlane.core.tables import DESTINATIONS
-from turnlane.runtime.committer import ignore
 from turnlane.runtime.tasks import Tasks, described, finish_within
 
 if TYPE_CHECKING:
@@ -94,9 +93,7 @@ class Deliveries:
                 outcome.outcome = "failed" if isinstance(error, Undeliverable) else "retrying"
                 about = {"conversation": claim.conversation, "outgoing": effect.id}
                 log.warning("A delivery failed", exc_info=error, extra=about)
-        stored = self._engine.committer.insist(outcome)
-        stored.add_done_callback(ignore)
-        stored.add_done_callback(lambda _: self._land(claim))
+        self._engine.committer.tell(outcome).add_done_callback(lambda _: self._land(claim))
 
     def _land(self, claim: Claim) -> None:
         del self._flying[claim]

@@ -2,7 +2,8 @@
 
 import asyncio
 import math
-from typing import TYPE_CHECKING, Any, Literal, overload
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from turnlane.core import limits, lookups, views, workers
 from turnlane.core.command import GLOBAL
@@ -20,11 +21,14 @@ from turnlane.core.model import (
     TurnState,
     Update,
 )
+from turnlane.core.state import State
 from turnlane.core.tables import ALL, CONVERSATIONS
 from turnlane.runtime.watchers import Watcher
 
 if TYPE_CHECKING:
     from turnlane.runtime.engine import Engine
+
+T = TypeVar("T")
 
 #: Sorts after every id that begins with what it is appended to.
 _LAST = "\U0010ffff" * 65
@@ -45,9 +49,14 @@ class Reads:
             raise Invalid("The inbox is not open. Use it inside `async with Inbox(...) as inbox`.")
         return self._opened
 
+    async def _read(self, conversation: str, lookup: Callable[[State], T]) -> T:
+        found = await self._engine.read(conversation, lookup)
+        await asyncio.sleep(0)  # SQLite never yields, so a caller that polls would starve the loop
+        return found
+
     async def status(self, conversation: str) -> Status:
         """The conversation's policy and lanes, each with what it waits for."""
-        return await self._engine.read(conversation_id(conversation), lookups.status)
+        return await self._read(conversation_id(conversation), lookups.status)
 
     async def message(self, conversation: str, id: str, *, wait: float | None = None) -> Message:
         """A message as it stands, after up to `wait` seconds while it is `queued` or `read`."""
@@ -71,7 +80,7 @@ class Reads:
         turn = None
         while True:
             with engine.feed.waiting(conversation, id, turn or id) as stirred:
-                message = await engine.read(conversation, lambda s: lookups.message(s, id))
+                message = await self._read(conversation, lambda s: lookups.message(s, id))
                 late = engine.feed.ended or (deadline is not None and now() >= deadline)
                 if late or message.state not in ("queued", "read"):
                     return message
@@ -99,7 +108,7 @@ class Reads:
         if before is not None:
             before = ALL if before == "end" else limits.check_count("before", before, 0)
         limits.check_count("limit", limit, 1, limits.PAGE_ITEMS)
-        return await self._engine.read(
+        return await self._read(
             conversation_id(conversation), lambda s: lookups.transcript(s, after, before, limit)
         )
 
@@ -117,14 +126,14 @@ class Reads:
         if after is not None:
             limits.check_id("turn id", after)
         limits.check_count("limit", limit, 1, limits.PAGE_ITEMS)
-        return await self._engine.read(
+        return await self._read(
             conversation_id(conversation), lambda s: lookups.turns(s, state, after, limit)
         )
 
     async def attachment(self, conversation: str, id: str) -> tuple[Attachment, bytes]:
         """A stored attachment and its bytes."""
         limits.check_id("attachment id", id)
-        return await self._engine.read(
+        return await self._read(
             conversation_id(conversation), lambda state: lookups.attachment(state, id)
         )
 
@@ -151,6 +160,7 @@ class Reads:
             rows = await query("idle_conversations", *bounds)
         else:
             rows = await query("conversations_in_state", *bounds, state)
+        await asyncio.sleep(0)
         page = [CONVERSATIONS.decode(doc) for (doc,) in rows[:limit]]
         cursor = f"{page[-1].updated!r}_{page[-1].id}" if len(rows) > limit else None
         return Page([views.summary(conversation) for conversation in page], cursor)
@@ -174,7 +184,7 @@ class Reads:
 
     async def overview(self) -> Overview:
         """The store's workers, and how each door is doing."""
-        return await self._engine.read(GLOBAL, workers.overview)
+        return await self._read(GLOBAL, workers.overview)
 
 
 def _cursor(after: str | None) -> tuple[float, str]:

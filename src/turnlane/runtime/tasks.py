@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Collection, Coroutine
+from contextlib import suppress
 from typing import Any
 
 log = logging.getLogger("turnlane")
@@ -42,5 +43,7 @@ async def finish_within(futures: Collection["asyncio.Future[Any]"], seconds: flo
 
 def described(error: BaseException) -> str:
     """An error as one bounded, storable text."""
-    text = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+    text = type(error).__name__
+    with suppress(Exception):  # its own `__str__` may be at fault
+        text += f": {error}" if str(error) else ""
     return text[:2000].encode(errors="replace").decode()

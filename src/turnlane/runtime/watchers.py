@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Generator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from turnlane.core import lookups
@@ -26,7 +27,7 @@ class Watcher(Generic[T]):
     Awaiting it waits until its starting point is fixed.
     """
 
-    #: The number of the latest update that it has taken in.
+    #: The number that it starts after.
     seq = 0
 
     def __init__(self, engine: "Engine") -> None:
@@ -103,7 +104,8 @@ class UpdateWatcher(Watcher[Update]):
 
     def __init__(self, engine: "Engine", conversation: str, after: int | None) -> None:
         super().__init__(engine)
-        self.conversation, self.seq = conversation, after or 0
+        self.conversation = conversation
+        self.seq = self._taken = after or 0
         self._buffer: deque[Update] = deque()
         self._behind, self._reading = True, False
         #: For each lane, the attempt that it is streaming and how much of that has been passed on.
@@ -113,15 +115,26 @@ class UpdateWatcher(Watcher[Update]):
             # As a command, "now" falls between the caller's earlier commands and its later ones.
             self._mark = engine.committer.submit(Mark(conversation))
             self._mark.add_done_callback(ignore)
+        self._opening = engine.tasks.spawn(self._open())
+
+    async def _open(self) -> None:
+        """Catch up at once, so that streamed text is taken in before anyone iterates."""
+        with suppress(StoreUnavailable, ShuttingDown):  # its reader meets these again
+            await self._catch_up()
 
     async def _start(self) -> Self:
+        if not self._opening.done():
+            await asyncio.wait([self._opening])
+        await self._fix_start()
+        return self
+
+    async def _fix_start(self) -> None:
         if self._mark:
             try:
-                self.seq = await asyncio.shield(self._mark)
+                seq = await asyncio.shield(self._mark)
             except (StoreUnavailable, ShuttingDown):
-                self.seq = await self._engine.read(self.conversation, lambda s: s.conversation.seq)
-            self._mark = None
-        return self
+                seq = await self._engine.read(self.conversation, lambda s: s.conversation.seq)
+            self.seq, self._taken, self._mark = seq, seq, None
 
     @property
     def ready(self) -> bool:
@@ -130,11 +143,11 @@ class UpdateWatcher(Watcher[Update]):
     def take(self, updates: list[Update]) -> None:
         """Take in what a commit has just stored."""
         fits = len(self._buffer) + len(updates) <= BUFFERED_UPDATES
-        if self._behind or self._reading or not fits or updates[0].seq != self.seq + 1:
+        if self._behind or self._reading or not fits or updates[0].seq != self._taken + 1:
             self.fall_behind()
         else:
             self._buffer += updates
-            self.seq += len(updates)
+            self._taken += len(updates)
             self._stirred.set()
 
     def take_delta(self, delta: Update) -> None:
@@ -159,23 +172,22 @@ class UpdateWatcher(Watcher[Update]):
         self._stirred.set()
 
     async def __anext__(self) -> Update:
+        if not self._opening.done():
+            await asyncio.wait([self._opening])
         while not self._buffer:
             if self._behind and self._engine.is_open:
-                await self.catch_up()
+                await self._catch_up()
             else:
                 await self._sleep()
         return self._buffer.popleft()
 
-    async def catch_up(self) -> None:
+    async def _catch_up(self) -> None:
         """Read the next updates from the store."""
-        await self._start()
-        if self._reading or not self._behind:
-            await asyncio.sleep(0)
-            return
+        await self._fix_start()
         self._behind, self._reading = False, True
         try:
             updates, streamed = await self._engine.read(
-                self.conversation, lambda state: lookups.updates(state, self.seq)
+                self.conversation, lambda state: lookups.updates(state, self._taken)
             )
         except StoreUnavailable:
             self._behind = not self._ended
@@ -187,13 +199,14 @@ class UpdateWatcher(Watcher[Update]):
         finally:
             self._reading = False
         self._buffer += updates
-        self.seq = (updates[-1].seq or 0) if updates else self.seq
+        self._taken = (updates[-1].seq or 0) if updates else self._taken
         again, self._behind = self._behind or streamed is None, False
         for delta in streamed or ():
             self.take_delta(self._engine.feed.freshest(delta))
         self._behind |= again
 
     async def aclose(self) -> None:
+        self._opening.cancel()
         self._behind = False
         self._buffer.clear()
         await super().aclose()

@@ -74,8 +74,7 @@ class SqliteStore:
         self._writer.execute(f"PRAGMA cache_size = -{CACHE_KIB}")
         self._writer.execute(f"PRAGMA wal_autocheckpoint = {CHECKPOINT_PAGES}")
         self._writer.execute("PRAGMA journal_size_limit = 67108864")
-        # Deleted text is overwritten where that costs no further write.
-        self._writer.execute("PRAGMA secure_delete = FAST")
+        self._writer.execute("PRAGMA secure_delete = ON")  # so that Delete overwrites the text
         self._reader = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
 
     async def close(self) -> None:

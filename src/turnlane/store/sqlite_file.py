@@ -16,9 +16,9 @@ BUSY_MS = 1000
 
 def own(path: Path) -> filelock.BaseFileLock:
     """Take the lock beside the file, which the system frees when the process dies."""
-    if path.is_dir():
+    if os.path.isdir(path):
         raise StoreUnavailable(f"{path} is a folder. Give the path of a database file.")
-    if not path.parent.is_dir():
+    if not os.path.isdir(path.parent):
         raise StoreUnavailable(f"The folder {path.parent} does not exist. Create it first.")
     lock = filelock.FileLock(f"{os.path.realpath(path)}.lock", thread_local=False)
     try:
