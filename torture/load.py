@@ -10,7 +10,15 @@ from typing import Any
 
 from torture.fleet import Fleet
 from torture.journal import Journal, Line
-from turnlane import AlreadyRead, NotResumable, QueueFull, RecoveryRequired, Stale, StoreUnavailable
+from turnlane import (
+    AlreadyRead,
+    NotFound,
+    NotResumable,
+    QueueFull,
+    RecoveryRequired,
+    Stale,
+    StoreUnavailable,
+)
 
 SOURCE = "torture"
 
@@ -65,7 +73,8 @@ class Caller:
                 await self._refused()
         # Half of these race the turn that would read the message.
         await asyncio.sleep(random.uniform(0, 0.03))
-        with suppress(AlreadyRead):
+        # `NotFound` means that the message is lost, which is for the audit to say.
+        with suppress(AlreadyRead, NotFound):
             match random.randrange(6):
                 case 0:
                     await self._edit(entry)
@@ -130,7 +139,7 @@ class Person(Caller):
         held = tuple(entry["text"] for entry in lane["queue"] if entry["state"] == "held")
         self._journal.add(Line("held", self.conversation, "main", texts=held))
         # A repeat is refused if the first try, whose answer was lost, has worked.
-        with suppress(Stale, NotResumable, RecoveryRequired):
+        with suppress(Stale, NotFound, NotResumable, RecoveryRequired):
             if lane["uncertain"]:
                 await self._resolve(lane["uncertain"][0]["id"], lane["turn"]["id"])
             elif lane["state"] == "interrupted":
