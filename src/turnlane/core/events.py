@@ -62,7 +62,7 @@ class Push(LaneCommand[Receipt], dict=True):
     dropped: bool = False
 
     def __post_init__(self) -> None:
-        scope = sources.scope_of(self.source, self.origin and self.origin.binding)
+        scope = sources.scope_of(self.source, self.origin.binding if self.origin else None)
         self._receipt = (scope, escape_id(self.id))
         self._subject = None if self.key is None else (scope, _subject_key(self.origin, self.key))
 

@@ -99,7 +99,7 @@ def settle(state: State) -> None:
         if now_in != lane.state:
             recount(state, lane.state, now_in)
             lane.state = now_in
-        lane.due = upcoming and upcoming.due
+        lane.due = upcoming.due if upcoming else None
         if retry := lane.retry:
             lane.due = min(
                 t for t in (retry.at, retry.notice_at, retry.give_up_at) if t is not None
