@@ -66,7 +66,9 @@ def _entries(evidence: Evidence) -> Iterator[Finding]:
     }
     for entry in evidence.entries:
         items = stored.pop((entry.conversation, entry.lane, entry.name), [])
-        if entry.gone:
+        if entry.forgotten:
+            yield Finding("lost", f"{entry.name} was acknowledged, and then not known")
+        elif entry.gone:
             if items:
                 yield Finding("unbidden", f"{entry.name} was removed, yet is in the transcript")
         elif not items:

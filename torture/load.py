@@ -36,6 +36,8 @@ class Entry:
     texts: set[str]
     #: Its caller was told that it left the queue unread.
     gone: bool = False
+    #: A later command was answered as if it had never been sent.
+    forgotten: bool = False
 
 
 class Caller:
@@ -73,8 +75,7 @@ class Caller:
                 await self._refused()
         # Half of these race the turn that would read the message.
         await asyncio.sleep(random.uniform(0, 0.03))
-        # `NotFound` means that the message is lost, which is for the audit to say.
-        with suppress(AlreadyRead, NotFound):
+        try:
             match random.randrange(6):
                 case 0:
                     await self._edit(entry)
@@ -82,7 +83,12 @@ class Caller:
                     await self._command("withdraw", entry.name)
                     entry.gone = True
                 case 2:
-                    await self._command("send", entry.name, id=entry.name, lane=self._lane)
+                    again = await self._command("send", entry.name, id=entry.name, lane=self._lane)
+                    entry.forgotten = not again["duplicate"]
+        except AlreadyRead:
+            pass
+        except (NotFound, QueueFull, RecoveryRequired):
+            entry.forgotten = True
 
     async def _refused(self) -> None:
         await asyncio.sleep(0.2)

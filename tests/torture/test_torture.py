@@ -72,6 +72,10 @@ def lose_an_edit(evidence):
     next(entry for entry in evidence.entries if not entry.gone).texts = {"newer"}
 
 
+def forget_a_message(evidence):
+    evidence.entries[0].forgotten = True
+
+
 def lose_a_delivery(evidence):
     outgoing = first(evidence, "delivered").outgoing
     evidence.lines = [line for line in evidence.lines if line.outgoing != outgoing]
@@ -140,6 +144,7 @@ def read_what_was_held(evidence):
     ("fault", "kind"),
     [
         (lose_an_edit, "lost"),
+        (forget_a_message, "lost"),
         (lose_a_delivery, "lost"),
         (lose_a_reply, "lost"),
         (invent_a_result, "lost"),
