@@ -127,7 +127,7 @@ def dying():
     accept_grant()
     push(f"life {os.getpid()}")
     receive()
-    sys.exit("\x1b[31mout of memory")
+    sys.exit("\x1b[31mError: out of memory\n  at main\nRuntime v1")
 
 
 def stubborn():

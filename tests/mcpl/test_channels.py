@@ -8,6 +8,7 @@ import pytest
 from tests.mcpl.host import on_sqlite, refusal
 from tests.mcpl.server import SILENCE, Refused, blocks, channel, message
 from turnlane import NotDone, NotFound, Reply
+from turnlane.core import sources
 from turnlane.doors.mcpl import Route
 
 AMBIENT = ["chat:ambient"]
@@ -181,6 +182,34 @@ async def test_a_follow_up_that_is_dropped_removes_the_unread_and_adds_nothing(
     await server.keyed("original")
     assert await server.keyed("dropped", **follow_up) in ("replaced", "consumed")
     assert (await host.turns(), await host.unread()) == ([], [])
+
+
+async def test_the_follow_ups_of_a_dropped_message_are_dropped_too(idle_host):
+    host, server = idle_host, idle_host.server
+    await host.start(route=lambda event: None if event.sender == "Noor" else Route())
+    await server.register("lobby")
+    await asyncio.gather(server.post("spam"), server.keyed("edited spam", channelId="lobby"))
+    assert await server.keyed("It was deleted.", channelId="lobby", retract=True) == "consumed"
+    assert await host.conversations() == []
+
+
+async def test_another_message_under_the_same_key_brings_its_own_identity(host, server):
+    first = {"eventId": "a", "coalesce": {"key": "k"}, "threadId": "t9", "tags": ["chat:dm"]}
+    await server.say("first", "m1", **first)
+    await server.say("second", "m2", eventId="b", coalesce={"key": "k"}, author={"id": "u2"})
+    assert await host.turns() == [["second"]]
+    assert (host.last_read.sender, host.last_read.meta["message_id"]) == ("u2", "m2")
+    assert not {"thread_id", "tags"} & host.last_read.meta.keys()
+
+
+@on_sqlite
+async def test_a_source_has_room_for_a_bounded_number_of_channels(host, server, monkeypatch):
+    monkeypatch.setattr(sources, "SOURCE_CHANNELS", 2)
+    listed = [channel(name) for name in ("lobby", "a", "b")]
+    answer = await server.request("channels/register", {"channels": listed})
+    assert [result["accepted"] for result in answer["results"]] == [True, True, False]
+    await server.request("channels/changed", {"removed": ["a"]})
+    await server.register("b")
 
 
 @on_sqlite

@@ -8,7 +8,7 @@ from tests.mcpl.server import outcome
 
 HOUR_S = 3600
 #: By this long after a start, the inbox has pruned.
-PRUNE_S = 15
+PRUNE_S = 2
 
 
 async def delete(server, notice="It was deleted.", key="k", **more):

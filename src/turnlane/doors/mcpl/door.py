@@ -72,7 +72,7 @@ class Mcpl:
         """Replace what the source may do, durably, until its configured grant or endpoint changes.
 
         What is taken away is refused once this returns. What is added waits for the server to
-        accept it. Raises `Invalid` for an unknown path, and outside an open inbox.
+        accept it. Raises `Invalid` for an unknown path, and before an inbox has opened it.
         """
         binding, connection, toolbox = self._parts()
         toolbox.granted(await binding.allow(allowed_paths(paths)))

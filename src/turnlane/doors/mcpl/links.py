@@ -208,14 +208,16 @@ class _Child:
 
     async def _drain_stderr(self) -> None:
         while chunk := await self._stderr.read(64 * KIB):
-            self._stderr_tail = (self._stderr_tail + chunk)[-KIB:]
+            self._stderr_tail = (self._stderr_tail + chunk)[-4 * KIB :]
 
     async def _why_gone(self) -> Disconnected:
         exited = await self._exits()
         await asyncio.wait([self._drain], timeout=EXIT_S)
         lines = self._stderr_tail.decode(errors="replace").strip().splitlines()
         reason = f"exited with status {self._process.returncode}" if exited else "closed its pipe"
-        return Disconnected(reason, lines[-1] if lines else "")
+        # Node ends a crash with its own version, so a line that names an error comes first.
+        telling = [line for line in lines if "Error:" in line] or lines
+        return Disconnected(reason, telling[-1] if telling else "")
 
     async def _exits(self) -> bool:
         with contextlib.suppress(TimeoutError):

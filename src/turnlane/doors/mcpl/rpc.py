@@ -87,7 +87,8 @@ class Peer:
         """Read and answer until the connection is over, then raise `Disconnected`."""
         reader = asyncio.create_task(self._read())
         try:
-            await asyncio.wait([reader, self._over], return_when=asyncio.FIRST_COMPLETED)
+            ends: list[asyncio.Future[Any]] = [reader, self._over]
+            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
             if reader.done():
                 reader.result()
             raise self._over.result()
@@ -123,7 +124,7 @@ class Peer:
             raise self._over.result()
         try:
             async with asyncio.timeout(self._send_timeout_s):
-                await self._link.send(json.dumps({"jsonrpc": "2.0"} | frame, separators=",:"))
+                await self._link.send(json.dumps({"jsonrpc": "2.0"} | frame, separators=(",", ":")))
         except TimeoutError:
             raise self._end(Disconnected("stopped reading its input")) from None
         except Disconnected as gone:

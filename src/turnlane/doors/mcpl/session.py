@@ -178,7 +178,7 @@ class Session:
         """Reductions are already stored. What is new takes effect with the server's receipt."""
         legacy, sets = self._setup.legacy, self.manifest.feature_sets
         enabled = [name for name, uses in sets.items() if legacy or sources.enables(paths, uses)]
-        disabled = [name for name in sets if name not in set(enabled)]
+        disabled = [name for name in sets if name not in enabled]
         params = {"effectiveCapabilities": paths, "enabled": enabled, "disabled": disabled}
 
         async def first(receipt: object) -> None:
