@@ -1,0 +1,123 @@
+"""What waits in a queue, its content, and the transcript that it joins."""
+
+from typing import Literal
+
+from msgspec import Raw, field
+
+from turnlane.core.model import (
+    ItemKind,
+    Kind,
+    Mode,
+)
+from turnlane.core.records.base import EMPTY, NULL, Address, LineName, Record
+
+
+class Origin(Record):
+    """The authority that a door's event came in under."""
+
+    door: str
+    binding: str
+    feature_set: str | None = None
+    channel: str | None = None
+
+
+class Frozen(Record):
+    """A batch whose render `lane` waits for. `offered` until its door's worker claims it."""
+
+    lane: str
+    deadline: float
+    offered: bool = False
+
+
+class Event(Record):
+    """What an event has beyond any entry: the source's id for it, and its subject."""
+
+    id: str
+    key: str | None = None
+    subject: tuple[str, str] | None = None
+    origin: Origin | None = None
+    #: A batch of notices that has not been rendered; its body's text is the fallback.
+    deferred: bool = False
+    frozen: Frozen | None = None
+
+
+class Entry(Record):
+    """An entry's header. It is unread while it has a `line`, and read once it has a `turn`."""
+
+    conversation: str
+    id: str
+    lane: str
+    body: int
+    size: int
+    #: `number` is its order of admission. `rank` is its place in the queue, which Move changes.
+    number: int
+    rank: int
+    created: float
+    arrived: float
+    kind: Kind = "message"
+    mode: Mode = "queue"
+    line: LineName | None = None
+    turn: int | None = None
+    left: Literal["withdrawn", "replaced"] | None = None
+    closed: float | None = None
+    #: Of the text and attachments as first sent.
+    digest: str = ""
+    revision: int = 0
+    shuffled: bool = False
+    sender: str | None = None
+    source: str | None = None
+    address: Address | None = None
+    event: Event | None = None
+
+
+class File(Record):
+    """An attachment's header: it has a `size` and a blob, or else a `url`."""
+
+    media_type: str
+    name: str | None = None
+    size: int | None = None
+    url: str | None = None
+
+
+class Notice(Record):
+    """One deferred push, as its render will be told of it."""
+
+    id: str
+    timestamp: str
+    data: Raw = NULL
+
+
+class Body(Record):
+    """The content of an entry or an item."""
+
+    id: int
+    text: str = ""
+    meta: Raw = EMPTY
+    data: Raw = NULL
+    files: list[File] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+    dropped: int = 0
+
+
+class Blob(Record):
+    """The bytes of a body's attachment."""
+
+    body: int
+    number: int
+    conversation: str
+    data: bytes
+
+
+class Said(Record):
+    """A transcript item's header."""
+
+    conversation: str
+    position: int
+    kind: ItemKind
+    id: str
+    lane: str
+    created: float
+    body: int
+    turn: int | None = None
+    sender: str | None = None
+    source: str | None = None

@@ -1,0 +1,86 @@
+"""A turn, with what it streamed and its steps."""
+
+from typing import Literal
+
+from msgspec import Raw, field
+
+from turnlane.core.model import (
+    Cause,
+    IfUncertain,
+    TurnState,
+    Update,
+)
+from turnlane.core.records.base import NULL, Record
+
+
+class Turn(Record):
+    """A turn. `attempt` counts every run, and `tries` those that `max_attempts` limits."""
+
+    conversation: str
+    number: int
+    lane: str
+    started: float
+    state: TurnState = "running"
+    entries: list[str] = field(default_factory=list)
+    attempt: int = 1
+    tries: int = 1
+    crashes: int = 0
+    ended: float | None = None
+    cause: Cause | None = None
+    error: str | None = None
+    #: It is interrupted, and a retry or a Resume will run it.
+    again: bool = False
+    #: The entry that it answers, how strong that entry's claim is, and the reply's body.
+    reply_to: str | None = None
+    claim: tuple[int, int] = (0, 0)
+    reply: int | None = None
+    #: The last attempt that streamed, and how many code points of it are stored.
+    streamed: tuple[int, int] = (0, 0)
+    steps: int = 0
+    flying: list[str] = field(default_factory=list)
+    #: When it first raised `RetryLater`, and whether the person has been told.
+    put_off: float | None = None
+    put_off_noticed: bool = False
+    #: The turn before it, if that ended in an error.
+    after_error: int | None = None
+    #: `history()` leaves its entries out.
+    hidden: bool = False
+
+
+class Chunk(Record):
+    """A piece of what an attempt streamed, from the code point `start`."""
+
+    conversation: str
+    turn: int
+    attempt: int
+    start: int
+    text: str
+
+
+class Step(Record):
+    """A step, or with no `if_uncertain` the stored answer to a question."""
+
+    conversation: str
+    turn: int
+    key: str
+    name: str
+    state: Literal["flying", "done", "not_done", "uncertain", "unknown"]
+    order: int
+    #: The attempt that owns it, and which of that attempt's calls.
+    attempt: int
+    call: int = 0
+    if_uncertain: IfUncertain | None = None
+    input: Raw = NULL
+    result: Raw = NULL
+    closed: float | None = None
+
+    @property
+    def id(self) -> str:
+        """It names the attempt too, so an old resolution never settles a later run."""
+        return f"s{self.turn}.{self.attempt}.{self.key}"
+
+    def update(self, type: str, lane: str) -> Update:
+        turn = f"t{self.turn}"
+        return Update(
+            type, lane=lane, turn=turn, attempt=self.attempt, step=self.id, name=self.name
+        )
