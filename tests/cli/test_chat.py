@@ -110,6 +110,11 @@ async def test_a_refused_message_stays_in_the_input(terminal, client, chat):
     await terminal.shows("1. queued (turn): fits\n> too many\n")
 
 
+async def test_long_lines_break_between_words(terminal):
+    terminal.type("lighthouse " * 12 + "end\r")
+    await terminal.shows("agent> echo" + " lighthouse" * 8 + "\n" + "lighthouse " * 4 + "end\n")
+
+
 async def test_other_peoples_text_cannot_act_on_the_terminal(terminal, client, chat):
     await client.send(chat, "\x1b]0;owned\x07", sender="eve")
     await terminal.shows("eve> \\x1b]0;owned\\x07", "agent> echo \\x1b]0;owned\\x07")
@@ -142,3 +147,15 @@ def test_on_pipes_it_sends_each_line_and_stays_for_the_replies(server, chat):
         "",
     ]
     assert (ran.returncode, "There is no /nope" in ran.stderr) == (1, True)
+
+
+async def test_the_other_slash_commands_reach_the_inbox(server, client, chat, tmp_path):
+    (tmp_path / "my notes.txt").write_text("notes")
+    lines = [f"/attach '{tmp_path}/my notes.txt'", "/reset x", "/policy unattended", "/reset"]
+    ran = server.run("chat", chat, input="\n".join([*lines, "/help", "/fold see this"]))
+    assert "/withdraw [N]" in ran.stdout
+    assert ran.stderr == "turnlane: Write it as /reset.\n"
+    reset, item, _ = (await client.transcript(chat)).items
+    assert (reset.kind, await item.attachments[0].read()) == ("reset", b"notes")
+    assert (await client.message(chat, item.id)).mode == "fold"
+    assert (await client.status(chat)).policy.preset == "unattended"

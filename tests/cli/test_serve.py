@@ -83,7 +83,7 @@ async def test_the_config_in_the_folder_and_an_agent_there_are_used(tmp_path):
         assert (policy.preset, policy.capacity) == ("attended", 3)
         server.process.send_signal(signal.SIGINT)
         assert server.process.wait(DEADLINE_S) == 0
-        assert "Traceback" not in server.log
+        assert "Error" not in server.log
 
 
 async def test_sigterm_gives_the_grace_period_and_exits_0_with_streams_open(tmp_path):
@@ -96,6 +96,8 @@ async def test_sigterm_gives_the_grace_period_and_exits_0_with_streams_open(tmp_
             path = f"{server.url}/v1/conversations/cut/updates"
             async with http.stream("GET", path, timeout=DEADLINE_S) as stream:
                 await client.updates()
+                _, stalled = await asyncio.open_connection("127.0.0.1", server.port)
+                stalled.write(b"POST /v1/markdown HTTP/1.1\r\nContent-Length: 9\r\n\r\n{")
                 brief = await client.send("brief", "brief")
                 await lane_when(client, "brief", lambda lane: lane.turn)
                 exited = asyncio.create_task(asyncio.to_thread(server.terminate))
@@ -104,7 +106,8 @@ async def test_sigterm_gives_the_grace_period_and_exits_0_with_streams_open(tmp_
                         await client.reset("brief")
                 assert b"event: turn.interrupted" in await stream.aread()
             assert await exited == 0
-            assert "Traceback" not in server.log
+            assert "uvicorn" not in server.log
+            stalled.close()
 
         client = server.start().client()
         assert (await client.message("brief", brief.id)).reply == "echo brief"

@@ -1,7 +1,10 @@
 """The server's token, Host and Origin checks, and `inbox.asgi(authorize=...)`."""
 
-import asyncio
 import re
+import signal
+import socket
+import subprocess
+import sys
 
 import httpx
 import pytest
@@ -9,8 +12,27 @@ from fastapi import FastAPI, HTTPException
 
 from tests.http.agents import scripted
 from tests.http.watching import SCRIPTED, lane_when
-from tests.support.server import Server
+from tests.support.server import DEADLINE_S, Server
 from turnlane import Access, Client, Inbox, Invalid, Unauthorized
+
+HOST = """
+from contextlib import asynccontextmanager
+from starlette.applications import Starlette
+from turnlane import Access, Inbox
+
+inbox = Inbox("chat.db")
+
+async def anyone(request, conversation):
+    return Access()
+
+@asynccontextmanager
+async def lifespan(app):
+    async with inbox:
+        yield
+
+app = Starlette(lifespan=lifespan)
+app.mount("/inbox", inbox.asgi(authorize=anyone))
+"""
 
 
 @pytest.mark.parametrize(
@@ -139,10 +161,8 @@ async def test_only_an_operator_sees_data_and_errors_in_updates(as_user, inbox):
     for text in ("tool", "fail"):
         await inbox.wait(await inbox.send("ann", text))
     path = "/conversations/ann/updates?after=0"
-    streams = asyncio.gather(as_user("root").get(path), as_user("ann").get(path))
-    await asyncio.sleep(1)  # This transport gives a stream only once it has ended.
-    await inbox.shutdown()
-    operator, user = await streams
+    await inbox.shutdown()  # This transport gives a stream only once it has ended.
+    operator, user = await as_user("root").get(path), await as_user("ann").get(path)
     assert "secret" in operator.text
     assert "turn.failed" in user.text
     assert "secret" not in user.text
@@ -183,3 +203,19 @@ async def test_a_mount_has_no_console_and_is_unwell_once_shut_down(as_user, inbo
     assert (await root.get("http://shop.example/inbox/healthz")).status_code == 503
     refused = await root.post("/conversations/c/messages", json={"text": "x"})
     assert (refused.status_code, refused.json()["error"]["code"]) == (503, "shutting_down")
+
+
+async def test_an_open_stream_does_not_keep_the_mounting_app_from_stopping(tmp_path):
+    (tmp_path / "host.py").write_text(HOST)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        command = [sys.executable, "-m", "uvicorn", "host:app", "--fd", str(listener.fileno())]
+        with subprocess.Popen(command, cwd=tmp_path, pass_fds=[listener.fileno()]) as host:
+            try:
+                async with Client(f"http://127.0.0.1:{listener.getsockname()[1]}/inbox") as client:
+                    updates = client.updates("c")
+                    await client.send("c", "hi")
+                    assert (await anext(updates)).type == "message.queued"
+                    host.terminate()
+                    assert host.wait(DEADLINE_S) in (0, -signal.SIGTERM)
+            finally:
+                host.kill()

@@ -57,4 +57,4 @@ async def test_no_generated_request_fails_or_gets_an_undocumented_answer(tmp_pat
         ran = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
         print(ran.stdout, ran.stderr)
         assert ran.returncode == 0
-        assert "Traceback" not in server.log
+        assert '"level": "error"' not in server.log

@@ -45,6 +45,8 @@ def turnlane() -> None:
 
 def main() -> None:
     """Run the command line. A failure that the user can mend is one line, with no traceback."""
+    # httpx would import its own command line, and with it rich and Pygments, on every start.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
         sys.exit(turnlane.main(prog_name="turnlane", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
@@ -55,7 +57,7 @@ def main() -> None:
     except click.ClickException as error:
         _fail(error.format_message())
     except (Invalid, StoreUnavailable, MissingExtra) as error:
-        _fail(str(error))
+        _fail(" ".join([str(error), *getattr(error, "__notes__", ())]))
     except TurnlaneError as error:
         _fail(f"{error} ({error.code})")
     except click.Abort:

@@ -87,7 +87,7 @@ async def _settled(client: Client, message: Message) -> Message:
 @json_option
 @remote
 async def status(client: Client, conversation: str | None, as_json: bool, **which: Any) -> None:
-    """Show a conversation's lanes, or else list the conversations, workers and doors."""
+    """Show a conversation, or else all with the workers and doors."""
     if conversation is not None:
         found = await client.status(conversation)
         click.echo(json_line(found) if as_json else reports.status_report(found))

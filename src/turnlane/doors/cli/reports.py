@@ -42,7 +42,7 @@ def why_report(message: Message, status: Status) -> str:
     lane = status.lanes.get(message.lane)
     if lane and message.state in ("queued", "held", "read", "unanswered"):
         if lane.turn and (lane.turn.id == message.turn or message.waiting_for == "retry"):
-            lines.append(f"Turn {lane.turn.id} is {words.turn_line(lane.turn)}")
+            lines.append(f"Turn {lane.turn.id} is {words.turn_line(lane.turn).rstrip('.')}.")
         if message.waiting_for == "slot":
             lines.append("It starts by itself. `turnlane status` lists the workers.")
         lines.append(f"Lane {one_line(message.lane)} is {words.lane_line(lane)}.")

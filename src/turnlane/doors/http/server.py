@@ -79,7 +79,7 @@ async def serving(
             server_header=False,
             backlog=BACKLOG,
             timeout_keep_alive=KEEP_ALIVE_S,
-            timeout_graceful_shutdown=DRAIN_S,
+            timeout_graceful_shutdown=2 * DRAIN_S,
         )
     )
     task = asyncio.create_task(server.serve([listener]), name="http")
@@ -87,4 +87,8 @@ async def serving(
         yield task
     finally:
         server.should_exit = True
+        await asyncio.wait([task], timeout=DRAIN_S)
+        # A lost connection ends its handler in the ordinary way, where uvicorn would cancel it.
+        for connection in list(server.server_state.connections):
+            connection.transport.abort()
         await task

@@ -1,18 +1,23 @@
 """Updates as server-sent events."""
 
+import contextlib
 from collections.abc import AsyncIterator
+from typing import Any
 
 import msgspec
 from sse_starlette import EventSourceResponse
-from starlette.background import BackgroundTask
 from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
 from turnlane.core.errors import TurnlaneError
+from turnlane.core.limits import KIB
 from turnlane.core.model import Update
 from turnlane.doors.http.call import Call
 from turnlane.doors.lines import json_line
+from turnlane.runtime.watchers import Watcher
 
 PING_S = 10
+WRITE_BYTES = 64 * KIB
 
 
 async def event_stream(call: Call, conversation: str | None, after: int | None) -> Response:
@@ -22,23 +27,36 @@ async def event_stream(call: Call, conversation: str | None, after: int | None) 
         inbox.updates() if conversation is None else inbox.updates(conversation, after=after)
     )
 
-    async def frames() -> AsyncIterator[bytes]:
-        try:
-            yield b": watching\n\n"
-            async for update in watcher:
-                yield _frame(call.shown(update))
-        except TurnlaneError:
-            return  # Too late for a status. The client reconnects, and is told then.
-        finally:
-            await watcher.aclose()
+    headers = {} if conversation is None else {"Turnlane-After": str(watcher.seq)}
+    return _EventStream(watcher, call, headers)
 
-    return EventSourceResponse(
-        frames(),
-        headers={} if conversation is None else {"Turnlane-After": str(watcher.seq)},
-        ping=PING_S,
-        sep="\n",
-        background=BackgroundTask(watcher.aclose),  # HEAD never starts `frames`.
-    )
+
+class _EventStream(EventSourceResponse):
+    """The library pings, and ends the stream when the client leaves or a host's uvicorn stops."""
+
+    def __init__(self, watcher: Watcher[Any], call: Call, headers: dict[str, str]) -> None:
+        super().__init__(self._frames(), headers=headers, ping=PING_S, sep="\n")
+        self._watcher, self._call = watcher, call
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._write = send
+        async with self._watcher:
+            await super().__call__(scope, receive, send)
+
+    async def _frames(self) -> AsyncIterator[bytes]:
+        yield b": watching\n\n"
+        watcher, shown = self._watcher, self._call.shown
+        # It is too late for a status. The client reconnects, and is told then.
+        with contextlib.suppress(TurnlaneError):
+            async for update in watcher:
+                # A write costs far more than a frame, so those in hand share one. It is made
+                # here, as each `yield` would add a cancel scope that costs as much again.
+                frames = bytearray(_frame(shown(update)))
+                while watcher.ready and len(frames) < WRITE_BYTES:
+                    frames += _frame(shown(await anext(watcher)))
+                await self._write(
+                    {"type": "http.response.body", "body": bytes(frames), "more_body": True}
+                )
 
 
 def _frame(update: msgspec.Struct) -> bytes:

@@ -14,7 +14,10 @@ from turnlane.doors.cli.remote import lane_option, remote
 @lane_option
 @remote
 async def chat(client: Client, conversation: str, lane: str) -> None:
-    """Chat in the terminal, in the conversation `chat` unless another is named."""
+    """Chat in the terminal, and type while the agent thinks.
+
+    The conversation is `chat` unless you name another.
+    """
     from turnlane.doors.cli.chat.view import View
 
     view = View(client, conversation, check_id("lane", lane))

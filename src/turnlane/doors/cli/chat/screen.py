@@ -19,7 +19,7 @@ from turnlane.core.errors import TurnlaneError
 from turnlane.doors.cli.chat.panel import panel
 from turnlane.doors.cli.chat.typed import COMMANDS, Quit, Typed
 from turnlane.doors.cli.chat.view import Styled, View
-from turnlane.doors.cli.terminal import inert, one_line
+from turnlane.doors.cli.terminal import inert, one_line, wrapped
 
 PARTIAL_LINES = 12
 PARTIAL_CHARACTERS = 3000
@@ -84,15 +84,22 @@ class _Screen:
         self._app.create_background_task(self._carry_out())
 
     async def _say(self, text: Styled) -> None:
-        def write() -> None:
-            print_formatted_text(FormattedText(text), style=_STYLE)
+        fitted = FormattedText(self._fitted(text))
+        await run_in_terminal(lambda: print_formatted_text(fitted, style=_STYLE))
 
-        await run_in_terminal(write)
+    def _fitted(self, text: Styled) -> Styled:
+        """A label and its text, or a text alone, wrapped to the terminal's width."""
+        *label, (style, rest) = text
+        start = sum(len(piece) for _, piece in label)
+        return [*label, (style, wrapped(rest, self._app.output.get_size().columns - 1, start))]
 
     def _reply(self) -> StyleAndTextTuples:
         # A window scrolls to its cursor, so this one shows the end of what has streamed.
         text = inert(self._view.partial[-PARTIAL_CHARACTERS:]).expandtabs()
-        return [("class:agent", "agent> "), ("", text), ("[SetCursorPosition]", "")]
+        return [
+            *self._fitted([("class:agent", "agent> "), ("", text)]),
+            ("[SetCursorPosition]", ""),
+        ]
 
     def _panel(self) -> StyleAndTextTuples:
         lines = panel(self._view.lane, self._view.numbers)
