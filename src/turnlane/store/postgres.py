@@ -44,7 +44,12 @@ _SETTINGS = {
     "jit": "off",
 }
 # The best way to list conversations does depend on how many have that prefix or state.
-_LISTS = ("conversations", "idle_conversations", "conversations_in_state")
+_LISTS = (
+    "conversations",
+    "conversations_by_prefix",
+    "idle_conversations",
+    "conversations_in_state",
+)
 _PLAN_AFRESH = (
     "SET LOCAL plan_cache_mode = force_custom_plan; "
     "SET LOCAL enable_sort = on; SET LOCAL enable_hashjoin = on"

@@ -127,9 +127,11 @@ def _unnest(types: list[str], taken: int) -> str:
 def array(values: Sequence[str | float | None]) -> str:
     """Any array but a `doc`'s, as a literal: the driver would inspect each element in Python."""
     # Where nothing needs escaping, JSON and PostgreSQL write the elements alike.
-    elements = msgspec.json.encode(values).decode()[1:-1]
+    encoded = msgspec.json.encode(values, enc_hook=str.__str__)  # the hook is for a str subclass
+    elements = encoded.decode()[1:-1]
     if "\\" in elements:
-        elements = ",".join("NULL" if value is None else _quoted(str(value)) for value in values)
+        texts = msgspec.json.decode(encoded)
+        elements = ",".join("NULL" if text is None else _quoted(text) for text in texts)
     return f"{{{elements}}}"
 
 
