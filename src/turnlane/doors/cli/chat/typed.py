@@ -158,7 +158,7 @@ class Typed:
         names = ", ".join(file["name"] for file in self._files)
         return f"With your next message: {names}. /attach alone drops them."
 
-    async def _policy(self, preset: str) -> str:
+    async def _policy(self, preset: Any) -> str:
         await self._client.set_policy(self._conversation, preset=preset.strip())
         return f"This conversation is {preset.strip()}."
 
