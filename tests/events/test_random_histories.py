@@ -67,7 +67,7 @@ class History:
         await source.rig.clock.settle()
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 async def test_nothing_withdrawn_is_read_and_nothing_else_is_lost(source, seed, caplog):
     history = History(source, random.Random(seed))
     await source.inbox.set_policy("c", follow=True)

@@ -150,11 +150,12 @@ async def test_once_one_lane_has_read_an_event_every_lane_has(source):
 
 async def test_a_failed_commit_acknowledges_nothing_and_its_retry_has_one_effect(source):
     await source.push("v1", initial=True)
-    source.rig.faults.fail_commit(2)
+    source.rig.faults.full = True
     for _ in range(2):
         with pytest.raises(StoreUnavailable):
             await source.push("v2", id="e")
         assert await source.unread() == ["v1"]
+    source.rig.faults.heal()
     assert await source.push("v2", id="e") == "replaced"
     assert await source.turns() == [["v2"]]
 

@@ -193,8 +193,9 @@ async def test_a_source_that_outruns_the_store_is_not_read_until_it_catches_up(i
 
 async def test_a_failed_commit_asks_the_server_to_try_again(host, server):
     for send in (lambda: server.push("push", eventId="e"), lambda: server.say("post", "m1")):
-        host.rig.faults.fail_commit()
+        host.rig.faults.full = True
         assert (await refusal(send())).code == -32000
+        host.rig.faults.heal()
         assert (await send())["accepted"] is True
     assert await host.turns() == [["push", "post"]]
 
