@@ -30,6 +30,14 @@ async def opened(fleet):
         await store.close()
 
 
+def freeze_until_unlocked(cluster) -> None:
+    """Keep the event loop from running, so that nothing reads what the server sends."""
+    deadline = time.monotonic() + DEADLINE_S
+    while cluster.sql("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'") != "0":
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+
+
 async def test_a_batch_takes_the_same_round_trips_whatever_its_size(wire):
     async def round_trips(count: int, id: str) -> int:
         before = wire.round_trips
@@ -97,10 +105,19 @@ async def test_a_process_frozen_while_a_large_result_is_on_its_way_loses_its_loc
         await transaction.load([(BLOBS, (0, 0))])
         loading = asyncio.create_task(transaction.load([(BLOBS, (1, 1))]))
         await asyncio.sleep(0)
-        # From here the event loop does not run, so nothing reads the result.
-        deadline = time.monotonic() + DEADLINE_S
-        while cluster.sql("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'") != "0":
-            assert time.monotonic() < deadline
-            time.sleep(0.2)
+        freeze_until_unlocked(cluster)
         with pytest.raises(StoreUnavailable):
             await loading
+
+
+async def test_a_process_frozen_while_it_prepares_a_statement_loses_its_locks(
+    opened, cluster, fleet
+):
+    await fleet.start()
+    async with (await opened(lease=3)).write() as transaction:
+        await transaction.lock(["c"])
+        first_use = asyncio.create_task(transaction.query("offers", "door"))
+        await asyncio.sleep(0)
+        freeze_until_unlocked(cluster)
+        with pytest.raises(StoreUnavailable):
+            await first_use

@@ -80,7 +80,7 @@ async def test_a_worker_frozen_inside_a_transaction_loses_its_locks(fleet, clust
     frozen, _ = await fleet.several(2)
     locks = f"""
         SELECT count(*) FROM pg_locks JOIN pg_stat_activity USING (pid)
-        WHERE locktype = 'advisory' AND granted AND application_name = 'turnlane {frozen.pid}'
+        WHERE locktype = 'advisory' AND granted AND application_name ~ '^turnlane {frozen.pid} '
     """
 
     async def caught_with_a_lock() -> bool:

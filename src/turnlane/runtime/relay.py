@@ -11,6 +11,7 @@ from turnlane.core.batch import Batch
 from turnlane.core.command import GLOBAL
 from turnlane.core.effects import Answered, End
 from turnlane.core.errors import StoreUnavailable
+from turnlane.core.limits import to_json
 from turnlane.core.records import Conversation
 from turnlane.core.state import State
 from turnlane.core.tables import CONVERSATIONS, OFFERS, WORKERS
@@ -64,7 +65,7 @@ class Relay:
             hint.offers |= bool(state.saved(OFFERS))
             owners = [e.owner for e in state.effects if isinstance(e, End | Answered)]
             hint.review += [owner.worker for owner in owners if owner.worker != me]
-        return msgspec.json.encode(hint)
+        return to_json(hint)
 
     def hear(self, payload: bytes) -> None:
         try:

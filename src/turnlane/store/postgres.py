@@ -4,6 +4,7 @@ A batch takes the same few round trips whatever its size: begin, lock, each load
 Every setting and lock lasts for one transaction, so nothing depends on keeping a session.
 """
 
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Self
@@ -80,7 +81,8 @@ class PostgresStore:
         self.answer_s = lease_s + ANSWER_S
         self.listener = postgres_hints.Listener(url)
         self._url = url
-        silence_ms = min(max(int(SILENT_SHARE * lease_s * 1000), 1), 2**31 - 1)
+        self._next_look = 0.0
+        self._silence_ms = silence_ms = min(max(int(SILENT_SHARE * lease_s * 1000), 1), 2**31 - 1)
         self._settings = {
             **_SETTINGS,
             "idle_in_transaction_session_timeout": silence_ms,
@@ -112,7 +114,7 @@ class PostgresStore:
             max_queries=2**62,
             max_inactive_connection_lifetime=0,
             reset=_keep_session,
-            **postgres_database.options(),
+            **postgres_database.options(self._silence_ms),
         )
 
     async def close(self) -> None:
@@ -128,6 +130,13 @@ class PostgresStore:
 
     def listen(self, callback: Callable[[bytes], None]) -> None:
         self.listener.callback = callback
+
+    def should_end_silent(self) -> bool:
+        """True a few times a lease, so that a renewal does it even while the batch is held up."""
+        if time.monotonic() < self._next_look:
+            return False
+        self._next_look = time.monotonic() + self._silence_ms / 4000
+        return True
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -202,6 +211,8 @@ class _Transaction:
             return result
 
     async def lock(self, conversations: Collection[str]) -> None:
+        if self._store.should_end_silent():
+            await self._call("execute", statements.END_SILENT)
         now = await self._call("fetchval", statements.LOCK, sorted(conversations))
         self.now = self._store.now() if self._store.now else now
 

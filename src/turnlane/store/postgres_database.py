@@ -37,14 +37,15 @@ def place(url: str) -> str:
     return f"PostgreSQL at {parts['place']}"
 
 
-def options() -> dict[str, Any]:
-    """What every connection is opened with."""
+def options(silence_ms: int | None = None) -> dict[str, Any]:
+    """What every connection is opened with. Others end one that is silent for longer in a call."""
+    name = f"turnlane {os.getpid()}" + (f" silence={silence_ms}ms" if silence_ms else "")
     return {
         "timeout": CONNECT_S,
         "statement_cache_size": 256,
         "max_cached_statement_lifetime": 0,
         "max_cacheable_statement_size": 0,
-        "server_settings": {"application_name": f"turnlane {os.getpid()}"},
+        "server_settings": {"application_name": name},
     }
 
 

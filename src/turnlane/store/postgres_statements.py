@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from turnlane.core.limits import to_json
 from turnlane.core.tables import BODIES, Scan, Table
 from turnlane.store import queries
 
@@ -37,6 +38,17 @@ LOCK = f"""
         SELECT count(pg_advisory_xact_lock({_lock_key("id")})) FROM unnest($1::text[]) AS id
         OFFSET 0
     ) AS locked
+"""
+
+
+# The server's own timeout does not run between the parts of one call, such as a statement's
+# preparation and its first use. So each connection's name says how long it may be silent.
+END_SILENT = """
+    SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user
+        AND state = 'active' AND wait_event = 'ClientRead'
+        AND clock_timestamp() - state_change
+            > substring(application_name FROM '^turnlane [0-9]+ silence=([0-9]+ms)$')::interval
 """
 
 
@@ -127,7 +139,7 @@ def _unnest(types: list[str], taken: int) -> str:
 def array(values: Sequence[str | float | None]) -> str:
     """Any array but a `doc`'s, as a literal: the driver would inspect each element in Python."""
     # Where nothing needs escaping, JSON and PostgreSQL write the elements alike.
-    encoded = msgspec.json.encode(values, enc_hook=str.__str__)  # the hook is for a str subclass
+    encoded = to_json(values)
     elements = encoded.decode()[1:-1]
     if "\\" in elements:
         texts = msgspec.json.decode(encoded)
