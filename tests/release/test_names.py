@@ -18,9 +18,12 @@ from turnlane.core import model, policy
 ELSEWHERE = [
     "agents.acp:adapt",
     "agents.langgraph:adapt",
+    "agents.langgraph:source_tools",
     "agents.openai_agents:adapt",
     "agents.pydantic_ai:adapt",
+    "doors.mcpl:Event",
     "doors.mcpl:Mcpl",
+    "doors.mcpl:Route",
     "doors.telegram:Telegram",
 ]
 #: What makes a class a door is between it and the runtime.
@@ -56,6 +59,7 @@ def python_names():
     found = {name: getattr(turnlane, name) for name in turnlane.__all__}
     for module, _, name in (place.partition(":") for place in ELSEWHERE):
         found[f"{module}.{name}"] = getattr(importlib.import_module(f"turnlane.{module}"), name)
+    yield f"agents.langgraph.{importlib.import_module('turnlane.agents.langgraph').SourceTools.__name__}"
     returned = [policy.Rules, *vars(model).values()]
     found |= {c.__name__: c for c in returned if hasattr(c, "__struct_fields__")}
     for name, value in found.items():
