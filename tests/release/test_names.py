@@ -13,6 +13,7 @@ import click
 import msgspec
 
 import turnlane
+from turnlane.agents.langgraph import SourceTools
 from turnlane.core import model, policy
 
 ELSEWHERE = [
@@ -28,6 +29,8 @@ ELSEWHERE = [
 ]
 #: What makes a class a door is between it and the runtime.
 DOOR = {"attach", "deliver", "name", "policy", "render", "run", "tools"}
+#: The doors call these. The manual does not give them.
+INTERNAL = ("Inbox.measure(", "Policy.of(", "Rules.changed(")
 
 
 def shape(function):
@@ -59,7 +62,7 @@ def python_names():
     found = {name: getattr(turnlane, name) for name in turnlane.__all__}
     for module, _, name in (place.partition(":") for place in ELSEWHERE):
         found[f"{module}.{name}"] = getattr(importlib.import_module(f"turnlane.{module}"), name)
-    yield f"agents.langgraph.{importlib.import_module('turnlane.agents.langgraph').SourceTools.__name__}"
+    yield f"agents.langgraph.{SourceTools.__name__}"  # its members are LangChain's
     returned = [policy.Rules, *vars(model).values()]
     found |= {c.__name__: c for c in returned if hasattr(c, "__struct_fields__")}
     for name, value in found.items():
@@ -84,7 +87,8 @@ def route_names():
 
 
 def public_names():
-    return sorted({*python_names(), *command_names(), *route_names()})
+    names = {*python_names(), *command_names(), *route_names()}
+    return sorted(name for name in names if not name.startswith(INTERNAL))
 
 
 def test_the_public_names_are_those_that_are_pinned():
