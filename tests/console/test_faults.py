@@ -26,7 +26,7 @@ def test_a_dead_server_is_never_shown_as_working_and_no_text_is_doubled(server, 
     tab.page.evaluate("window.sameLoad = true")
     server.kill()
     expect(tab.page.get_by_role("alert")).to_contain_text("The server is not answering.")
-    expect(tab.page.locator(".state")).to_have_text(["Unknown", "Unknown"])
+    expect(tab.page.locator(".state")).to_have_text(["Unknown"] * 3)
     assert not tab.moves()
 
     server.start()

@@ -36,6 +36,21 @@ export function h(selector, props, ...children) {
   return { tag, props: { ...props, class: classes.join(" ") || null }, children: flat(children) };
 }
 
+/** @type {WeakMap<object, {inputs: unknown[], view: View}>} */
+const described = new WeakMap();
+
+/**
+ * The view that `subject` had last time if `inputs` are the same, which `patch` then passes over.
+ * @param {object} subject @param {unknown[]} inputs @param {() => View} describe
+ */
+export function reuse(subject, inputs, describe) {
+  const last = described.get(subject);
+  if (last?.inputs.every((input, index) => input === inputs[index])) return last.view;
+  const view = describe();
+  described.set(subject, { inputs, view });
+  return view;
+}
+
 /** @param {any[]} children @returns {Child[]} */
 const flat = (children) => children.flat(Infinity).filter(Boolean);
 
@@ -93,6 +108,7 @@ function patchNode(node, child) {
     if (node && node.nodeValue !== child) node.nodeValue = child;
     return node ?? document.createTextNode(child);
   }
+  if (node && drawn.get(node) === child) return node;
   const element = /** @type {Element} */ (node ?? create(child));
   const before = drawn.get(element)?.props ?? {};
   if (!("markdown" in child.props)) patchChildren(element, child.children);

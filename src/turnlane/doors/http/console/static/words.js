@@ -72,6 +72,9 @@ export const explain = (error) =>
 /** @param {number} number */
 export const count = (number) => formats.number.format(number);
 
+/** Changes when the same thing would be worded otherwise: in another language, or on a new day. */
+export const wording = () => `${document.documentElement.lang} ${new Date().toDateString()}`;
+
 /** @param {Date} date */
 const isToday = (date) => date.toDateString() === new Date().toDateString();
 

@@ -1,9 +1,9 @@
 // A conversation's updates, newest first: when each message arrived, what it waited for, and which
 // turn read it.
 
-import { h } from "../dom.js";
+import { h, reuse } from "../dom.js";
 import { redraw } from "../redraw.js";
-import { duration, t, tOr } from "../words.js";
+import { duration, t, tOr, wording } from "../words.js";
 import { button, iconButton, name, time } from "./controls.js";
 import { laneChip } from "./turn.js";
 
@@ -29,6 +29,13 @@ export function timeline(conversation, close) {
       !(update.type.endsWith(".read") && arrived.has(update.message)),
   );
   const shown = rows.slice(-PAGE_ROWS * conversation.timelinePages).reverse();
+  const words = wording();
+  const row = (/** @type {Stored} */ update) => {
+    const reading = readings.get(update.message);
+    const text = update.message ? conversation.excerpts.of(update.message) : "";
+    const inputs = [words, conversation.lanes.length, reading, text];
+    return reuse(update, inputs, () => moment(conversation, update, text, reading));
+  };
   const showOlder = () => {
     conversation.timelinePages++;
     if (rows.length < PAGE_ROWS * conversation.timelinePages) conversation.readEarlierUpdates();
@@ -46,11 +53,7 @@ export function timeline(conversation, close) {
     h(
       "div.moments",
       { tabindex: 0, role: "group", "aria-labelledby": "timeline-title" },
-      h(
-        "ol",
-        null,
-        shown.map((update) => moment(conversation, update, readings.get(update.message))),
-      ),
+      h("ol", null, shown.map(row)),
       (rows.length > shown.length || conversation.updates?.hasEarlier) &&
         button(t("chat.older"), showOlder, { class: "small older" }),
     ),
@@ -61,11 +64,10 @@ export function timeline(conversation, close) {
 const isArrival = ({ type, message }) =>
   message !== undefined && /^(message|event|feedback)\.queued$/.test(type);
 
-/** @param {Conversation} conversation @param {Stored} update @param {Stored} [reading] */
-function moment(conversation, update, reading) {
-  const { type, message, turn, lane, cause } = update;
+/** @param {Conversation} conversation @param {Stored} update @param {string} text @param {Stored} [reading] */
+function moment(conversation, update, text, reading) {
+  const { type, turn, lane, cause } = update;
   const label = tOr(`update.${type}`, "");
-  const text = message && conversation.excerpts.of(message);
   const details = [update.source, update.name, update.outcome].map(
     (each) => each && h("code", null, name(each)),
   );

@@ -1,6 +1,6 @@
-import { h } from "../dom.js";
+import { h, reuse } from "../dom.js";
 import { redraw } from "../redraw.js";
-import { excerpt, t, tOr } from "../words.js";
+import { excerpt, t, tOr, wording } from "../words.js";
 import { attachments } from "./attachments.js";
 import { button, name, time } from "./controls.js";
 import { icon } from "./icons.js";
@@ -22,9 +22,11 @@ const unfolded = new WeakSet();
 /** @param {Conversation} conversation */
 export function transcript(conversation) {
   const { items, hasOlder, hasNewer, pinned } = conversation.transcript;
+  const { updates, lanes } = conversation;
+  const inputs = [wording(), lanes.length, updates?.last, updates?.items.length];
   const lastOfTurn = new Map(items.map((item) => [item.turn, item]));
   const ended = new Set(items.filter(isAgents).map((item) => item.turn));
-  const open = conversation.lanes.filter(
+  const open = lanes.filter(
     ([, { turn }]) => turn && turn.state !== "completed" && !ended.has(turn.id),
   );
   const live = open.filter(([, { turn }]) => turn?.state === "running");
@@ -56,7 +58,7 @@ export function transcript(conversation) {
           }),
         conversation.loaded && !items.length && beginning(conversation),
         items.map((item) => [
-          itemView(conversation, item),
+          reuse(item, [...inputs, unfolded.has(item)], () => itemView(conversation, item)),
           endsSilentTurn(item) && activity(conversation, item.turn),
         ]),
         !hasNewer && [
