@@ -10,6 +10,7 @@ import httpx
 import msgspec
 
 from turnlane.core.errors import BY_CODE, Invalid, StoreUnavailable, TurnlaneError
+from turnlane.core.limits import to_json
 
 TIMEOUT = httpx.Timeout(60, connect=10)
 #: The pauses before a request that is safe to repeat is made again.
@@ -126,7 +127,7 @@ def _encoded(body: dict[str, Any]) -> bytes:
     for name, value in body.items():
         if isinstance(value, bytes | bytearray | memoryview):  # It would arrive as base64 text.
             raise TypeError(f"`{name}` must be a string, not bytes")
-    return msgspec.json.encode(body)
+    return to_json(body)
 
 
 def _parsed(url: str) -> httpx.URL:

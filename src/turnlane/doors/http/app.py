@@ -4,7 +4,6 @@ import functools
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
@@ -14,7 +13,7 @@ from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from turnlane.core.errors import BY_CODE, Forbidden, StoreUnavailable, TurnlaneError
-from turnlane.core.limits import check_id
+from turnlane.core.limits import check_id, to_json
 from turnlane.doors.http import access, console, openapi, reading, routes, shapes
 from turnlane.doors.http.call import Call
 
@@ -139,7 +138,7 @@ async def _conversation_of(
 
 def _json(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     headers = _HEADERS | dict(headers) if headers else _HEADERS
-    return Response(msgspec.json.encode(value), status, headers, "application/json")
+    return Response(to_json(value), status, headers, "application/json")
 
 
 async def _handle(request: Request, error: Exception) -> Response:
