@@ -17,7 +17,7 @@ from turnlane.runtime.seams import Seams
 from turnlane.store import migrations
 
 RELEASED = sorted(path.stem for path in FORMATS.glob("*.db"))
-SCRIPTS = {"sqlite": ["ba806b9225a3ed78"], "postgres": ["22bf6e9fd1388a6c"]}
+SCRIPTS = {"sqlite": ["1b8e42aeb73e058b"], "postgres": ["22bf6e9fd1388a6c"]}
 
 
 @pytest.fixture(params=RELEASED)

@@ -1,6 +1,7 @@
 -- Each row's `doc` is its whole record (turnlane.core.records), as JSON; a blob's is MessagePack.
--- The other columns repeat the fields that a query needs. Tables of small rows are clustered by
--- their key, so that a write touches one tree and not two.
+-- The other columns repeat the fields that a query needs. Tables that are mostly rewritten are
+-- clustered by their key. Those that grow with every turn are not: their new rows land together at
+-- the end, so a commit writes a few pages and not one for each conversation.
 
 CREATE TABLE conversations (
     id TEXT PRIMARY KEY, updated REAL NOT NULL, idle INTEGER NOT NULL, closed REAL,
@@ -20,7 +21,7 @@ CREATE TABLE entries (
     conversation TEXT NOT NULL, id TEXT NOT NULL, lane TEXT NOT NULL, kind TEXT NOT NULL,
     body INTEGER NOT NULL, line TEXT, rank INTEGER NOT NULL, closed REAL, doc BLOB NOT NULL,
     PRIMARY KEY (conversation, id)
-) WITHOUT ROWID;
+);
 CREATE INDEX entries_unread ON entries (conversation, lane, line, rank) WHERE line IS NOT NULL;
 CREATE INDEX entries_closed ON entries (closed) WHERE closed IS NOT NULL;
 
@@ -36,12 +37,12 @@ CREATE TABLE items (
     conversation TEXT NOT NULL, position INTEGER NOT NULL, body INTEGER NOT NULL,
     doc BLOB NOT NULL,
     PRIMARY KEY (conversation, position)
-) WITHOUT ROWID;
+);
 
 CREATE TABLE turns (
     conversation TEXT NOT NULL, number INTEGER NOT NULL, state TEXT NOT NULL, doc BLOB NOT NULL,
     PRIMARY KEY (conversation, number)
-) WITHOUT ROWID;
+);
 
 CREATE TABLE chunks (
     conversation TEXT NOT NULL, turn INTEGER NOT NULL, attempt INTEGER NOT NULL,
@@ -67,13 +68,13 @@ CREATE TABLE outbox (
     conversation TEXT NOT NULL, destination TEXT NOT NULL, number INTEGER NOT NULL,
     created REAL NOT NULL, closed REAL, doc BLOB NOT NULL,
     PRIMARY KEY (conversation, destination, number)
-) WITHOUT ROWID;
+);
 CREATE INDEX outbox_closed ON outbox (closed);
 
 CREATE TABLE updates (
     conversation TEXT NOT NULL, seq INTEGER NOT NULL, closed REAL NOT NULL, doc BLOB NOT NULL,
     PRIMARY KEY (conversation, seq)
-) WITHOUT ROWID;
+);
 CREATE INDEX updates_closed ON updates (closed);
 
 CREATE TABLE subjects (
