@@ -22,7 +22,8 @@ from turnlane.store.contract import Row
 #: A commit is made on the loop while commits have lately taken less than this.
 QUICK_COMMIT_S = 0.004
 CACHE_KIB = 32 * 1024
-CHECKPOINT_PAGES = 8000
+#: A sync is quicker once the log has stopped growing, and a checkpoint costs two more syncs.
+CHECKPOINT_PAGES = 2000
 
 
 @cache
