@@ -32,7 +32,7 @@ async def filled(kind: str, cache: str, quick: bool) -> str:
     with tempfile.TemporaryDirectory(dir=cache) as folder:
         new = Path(folder, "filling.db")
         stem = f"{kind}-{messages}"
-        kept = Path(cache, f"{stem}-{await schema_digest(new)}.db")
+        kept = Path(cache, f"{stem}-{await schema_digest(Path(folder, 'empty.db'))}.db")
         if not kept.exists():
             for outdated in Path(cache).glob(f"{stem}-*.db"):
                 outdated.unlink()

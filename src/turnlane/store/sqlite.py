@@ -174,7 +174,9 @@ class _Transaction:
         for or_update, tables in ((False, writes.inserts), (True, writes.upserts)):
             for table, records in tables.items():
                 columns, encode = table.columns_of, table.encode
-                many(_insert(table, or_update), [(*columns(r), encode(r)) for r in records])
+                # sqlite3 binds a bytearray directly, and bytes only after looking for an adapter.
+                rows = [(*columns(record), bytearray(encode(record))) for record in records]
+                many(_insert(table, or_update), rows)
         for table, keys in writes.deletes.items():
             many(_numbered(queries.delete(table))[0], keys)
         for name, parameters in writes.sweeps:
