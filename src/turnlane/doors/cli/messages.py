@@ -54,6 +54,8 @@ async def send(
         click.echo(json_line(message))
     elif not wait:
         click.echo(message.id)
+        if message.waiting_for == "slot":  # its turn may have started in the same commit
+            message = await client.message(conversation, message.id)
         click.echo(f"It is {words.message_line(message)}.", err=True)
     elif message.reply is not None:
         # A pipe gets the reply exactly, which `echo` would otherwise strip of its escapes.
