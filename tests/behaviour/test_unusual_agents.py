@@ -138,3 +138,19 @@ async def test_delete_leaves_no_text_or_attachment_in_the_file(rig, db):
     await inbox.delete("c")
     await rig.shut(inbox)
     assert b"secret" not in Path(db).read_bytes()
+
+
+async def test_a_turn_that_two_crashes_cut_holds_up_no_other_while_it_asks(rig):
+    async def agent(turn):
+        if turn.attempt < 3:
+            await asyncio.Event().wait()
+        await turn.ask("go", "Go on?")
+
+    inbox = await rig.open(agent, AT_ONCE)
+    for conversation in ("a", "b"):
+        await inbox.send(conversation, "hi")
+    for _ in range(2):
+        await rig.crash(inbox)
+        inbox = await rig.open(agent, AT_ONCE)
+        await asyncio.sleep(10)
+    assert [(await inbox.status(c)).lanes["main"].state for c in ("a", "b")] == ["asking"] * 2

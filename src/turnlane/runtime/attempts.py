@@ -39,7 +39,9 @@ class Attempts:
         self.live: dict[Owner, Attempt] = {}
         #: Tasks are kept until they exit, even those that outstay their grace period.
         self.tasks: set[asyncio.Task[None]] = set()
-        self.slots_used = self.suspects = 0
+        self.slots_used = 0
+        #: The attempts of turns that may be what kills the worker, unless they are asking.
+        self.suspects: set[Owner] = set()
         #: Reasons to start nothing.
         self.halts = {"opening"}
 
@@ -126,7 +128,6 @@ class Attempt:
         self._length = self._flushed_pieces = self._flushed_length = 0
         self._flusher: asyncio.TimerHandle | None = None
         self._flushing: asyncio.Future[None] | None = None
-        attempts.suspects += launch.suspect
         self._take_slot()
         self.task = self._loop.create_task(self._run(Turn(self, launch)))
         attempts.tasks.add(self.task)
@@ -154,11 +155,14 @@ class Attempt:
 
     def _take_slot(self) -> None:
         self._attempts.slots_used += 1
+        if self._suspect:
+            self._attempts.suspects.add(self.owner)
         if self._time_left is not None and not self.ending:
             self._deadline = self._loop.time() + self._time_left
             self._timer = self._loop.call_at(self._deadline, self._time_out)
 
     def _free_slot(self) -> None:
+        self._attempts.suspects.discard(self.owner)
         self._attempts.slots_used -= 1
         if self._timer and not self.ending:
             self._time_left = self._deadline - self._loop.time()
@@ -224,7 +228,7 @@ class Attempt:
             self.engine.committer.tell(Finish(self.owner.conversation, self.owner, lost))
         del self._attempts.live[self.owner]
         if self._suspect:
-            self._attempts.suspects -= 1
+            self._attempts.suspects.discard(self.owner)
             self.engine.scheduler.ring()
 
     # Streaming
