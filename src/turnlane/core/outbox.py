@@ -48,7 +48,8 @@ def post(
     if destination.due is None:
         _schedule(state, destination, 0.0)
     state.save(destination)
-    id = f"o{state.host.new_id():x}"
+    # No key guards this id, and two workers may draw the same number if the clock is set back.
+    id = f"o{state.host.new_id():x}{state.host.worker[-8:]}"
     key, number, now = destination.key, destination.tail, state.now
     state.add(Parcel(state.id, key, number, id, lane, kind, now, text, body, question, reply_to))
     state.conversation.outbox_pending += 1
