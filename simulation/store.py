@@ -6,7 +6,6 @@ writers lock conversations and interleave, and hints arrive late or never.
 
 import asyncio
 import contextvars
-import re
 import sqlite3
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
@@ -15,24 +14,10 @@ from typing import Any, Self
 
 from simulation.weather import Weather
 from turnlane.core.errors import StoreUnavailable
-from turnlane.core.tables import UPDATES, Conflict, Need, Scan, Table, Writes
+from turnlane.core.tables import UPDATES, Conflict, Need, Scan, Writes
 from turnlane.store import migrations, queries
 from turnlane.store.contract import Row
-
-
-@cache
-def _sql(statement: str) -> tuple[str, int]:
-    return statement.replace("$", "?"), max(map(int, re.findall(r"\$(\d+)", statement)), default=0)
-
-
-@cache
-def _select(source: Table[Any] | Scan[Any]) -> str:
-    return _sql(queries.select(source))[0]
-
-
-@cache
-def _insert(table: Table[Any], or_update: bool) -> str:
-    return _sql(f"{queries.insert(table)} {queries.or_update(table) if or_update else ''}")[0]
+from turnlane.store.sqlite_statements import numbered, select, write
 
 
 @cache
@@ -64,15 +49,7 @@ class Disk:
         database = self.database
         database.execute("BEGIN")
         try:
-            for or_update, tables in ((False, writes.inserts), (True, writes.upserts)):
-                for table, records in tables.items():
-                    rows = [(*table.columns_of(each), table.encode(each)) for each in records]
-                    database.executemany(_insert(table, or_update), rows)
-            for table, keys in writes.deletes.items():
-                database.executemany(_sql(queries.delete(table))[0], keys)
-            for name, parameters in writes.sweeps:
-                for statement, count in map(_sql, queries.SWEEPS[name]):
-                    database.execute(statement, parameters[:count])
+            write(database, writes)
         except sqlite3.IntegrityError as error:
             database.execute("ROLLBACK")
             raise Conflict(str(error)) from None
@@ -180,7 +157,7 @@ class Transaction:
         execute = self._disk.database.execute
         found: list[Any] = []
         for source, key in needs:
-            rows = execute(_select(source), key).fetchall()
+            rows = execute(select(source), key).fetchall()
             if type(source) is Scan:
                 found.append([row[0] for row in rows])
             else:
@@ -189,7 +166,9 @@ class Transaction:
 
     async def query(self, name: str, *parameters: Any) -> list[Row]:
         self._check()
-        return self._disk.database.execute(_sql(queries.QUERIES[name])[0], parameters).fetchall()
+        return self._disk.database.execute(
+            numbered(queries.QUERIES[name])[0], parameters
+        ).fetchall()
 
     async def claim(self, name: str, *parameters: Any) -> list[Row]:
         if not self._store.shared:

@@ -5,42 +5,24 @@ the commit, which waits for the disk, moves to a thread, and only while the disk
 """
 
 import asyncio
-import re
 import sqlite3
 import time
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
 from turnlane.core.errors import StoreUnavailable
-from turnlane.core.tables import Conflict, Need, Scan, Table, Writes
+from turnlane.core.tables import Conflict, Need, Scan, Writes
 from turnlane.store import queries, sqlite_file
 from turnlane.store.contract import Row
+from turnlane.store.sqlite_statements import numbered, select, write
 
 #: A commit is made on the loop while commits have lately taken less than this.
 QUICK_COMMIT_S = 0.004
 CACHE_KIB = 32 * 1024
 #: A sync is quicker once the log has stopped growing, and a checkpoint costs two more syncs.
 CHECKPOINT_PAGES = 2000
-
-
-@cache
-def _numbered(statement: str) -> tuple[str, int]:
-    """A statement in SQLite's own parameter style, and how many parameters it takes."""
-    count = max(map(int, re.findall(r"\$(\d+)", statement)), default=0)
-    return statement.replace("$", "?"), count
-
-
-@cache
-def _select(source: Table[Any] | Scan[Any]) -> str:
-    return _numbered(queries.select(source))[0]
-
-
-@cache
-def _insert(table: Table[Any], or_update: bool) -> str:
-    return _numbered(f"{queries.insert(table)} {queries.or_update(table) if or_update else ''}")[0]
 
 
 def _unavailable(error: sqlite3.Error) -> StoreUnavailable:
@@ -141,7 +123,7 @@ class _Transaction:
         found: list[Any] = []
         try:
             for source, key in needs:
-                rows = execute(_select(source), key).fetchall()
+                rows = execute(select(source), key).fetchall()
                 if type(source) is Scan:
                     found.append([row[0] for row in rows])
                 else:
@@ -151,7 +133,7 @@ class _Transaction:
         return found
 
     async def query(self, name: str, *parameters: Any) -> list[Row]:
-        statement, _ = _numbered(queries.QUERIES[name])
+        statement, _ = numbered(queries.QUERIES[name])
         try:
             return self._connection.execute(statement, parameters).fetchall()
         except sqlite3.Error as error:
@@ -161,27 +143,13 @@ class _Transaction:
 
     async def commit(self, writes: Writes, hint: bytes | None = None) -> None:
         try:
-            self._write(writes)
+            write(self._connection, writes)
             await self._store.sync()
         except (sqlite3.IntegrityError, sqlite3.DataError) as error:
             raise Conflict(str(error)) from error
         except sqlite3.Error as error:
             self._make_room()
             raise _unavailable(error) from error
-
-    def _write(self, writes: Writes) -> None:
-        many = self._connection.executemany
-        for or_update, tables in ((False, writes.inserts), (True, writes.upserts)):
-            for table, records in tables.items():
-                columns, encode = table.columns_of, table.encode
-                # sqlite3 binds a bytearray directly, and bytes only after looking for an adapter.
-                rows = [(*columns(record), bytearray(encode(record))) for record in records]
-                many(_insert(table, or_update), rows)
-        for table, keys in writes.deletes.items():
-            many(_numbered(queries.delete(table))[0], keys)
-        for name, parameters in writes.sweeps:
-            for statement, count in map(_numbered, queries.SWEEPS[name]):
-                self._connection.execute(statement, parameters[:count])
 
     def _make_room(self) -> None:
         """On a full disk the log may hold the only space left, and a checkpoint frees it."""
