@@ -11,7 +11,7 @@ from bench.work import Figures, Ledger, require, send_for
 from turnlane import Inbox, Turn
 from turnlane.runtime.seams import Seams
 from turnlane.store.contract import Store
-from turnlane.store.sqlite import SqliteStore
+from turnlane.store.sqlite.store import SqliteStore
 
 SYNC_S = 0.01
 COMPUTE_S = 0.001

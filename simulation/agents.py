@@ -10,7 +10,7 @@ from simulation.ledger import Ledger, Promise
 from simulation.surfaces import check_items
 from simulation.weather import Weather
 from turnlane import NoAnswer, NotDone, Outgoing, Reply, RetryLater, Turn, Uncertain, Undeliverable
-from turnlane.core.model import IfUncertain, Message
+from turnlane.core.types import IfUncertain, Message
 
 KEPT, ONCE, MOVING, HELD, FIXED, TRUE = Promise
 

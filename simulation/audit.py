@@ -5,7 +5,7 @@ from typing import Any
 from simulation.ledger import UNREAD, Conversation, Entry, Lane, Ledger, Promise, Turn
 from simulation.weather import RETENTION_S
 from turnlane import RetryLater
-from turnlane.core.model import Update
+from turnlane.core.types import Update
 
 KEPT, ONCE, MOVING, HELD, FIXED, TRUE = Promise
 

@@ -9,7 +9,7 @@ from simulation import surfaces
 from simulation.ledger import UNREAD, Conversation, Entry, Ledger, Promise
 from simulation.weather import RETENTION_S, Weather, policy_fields
 from turnlane import Inbox, TurnlaneError
-from turnlane.core.model import Message, Resolution, Status
+from turnlane.core.types import Message, Resolution, Status
 
 KEPT, ONCE, MOVING, HELD, FIXED, TRUE = Promise
 

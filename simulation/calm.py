@@ -6,7 +6,7 @@ from simulation import surfaces
 from simulation.callers import Caller
 from simulation.ledger import Conversation, Ledger, Promise
 from simulation.workers import Worker
-from turnlane.core.model import LaneStatus, Status
+from turnlane.core.types import LaneStatus, Status
 
 KEPT, ONCE, MOVING, HELD, FIXED, TRUE = Promise
 

@@ -16,14 +16,16 @@ from simulation.store import Transaction
 from simulation.weather import Weather
 from simulation.world import Outcome, run
 from turnlane import AlreadyRead, StoreUnavailable
-from turnlane.core import forecast, holding, lines, lookups, subjects, views
-from turnlane.core.command import AttemptCommand
-from turnlane.core.events import Push
-from turnlane.core.recovery import ColdStart
-from turnlane.core.sending import Send, Withdraw
-from turnlane.core.state import State
-from turnlane.core.steps import BeginStep
-from turnlane.core.tables import RECEIPTS, SUBJECTS
+from turnlane.core.events import subjects
+from turnlane.core.events.push import Push
+from turnlane.core.lanes import forecast, holding, lines
+from turnlane.core.lanes.sending import Send, Withdraw
+from turnlane.core.machine.command import AttemptCommand
+from turnlane.core.machine.state import State
+from turnlane.core.machine.tables import RECEIPTS, SUBJECTS
+from turnlane.core.reads import lookups, views
+from turnlane.core.turns.steps import BeginStep
+from turnlane.core.workers.recovery import ColdStart
 from turnlane.runtime.scheduler import Agenda
 
 #: A fault that this many seeds do not show has escaped.

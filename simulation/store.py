@@ -14,10 +14,10 @@ from typing import Any, Self
 
 from simulation.weather import Weather
 from turnlane.core.errors import StoreUnavailable
-from turnlane.core.tables import UPDATES, Conflict, Need, Scan, Writes
+from turnlane.core.machine.tables import UPDATES, Conflict, Need, Scan, Writes
 from turnlane.store import migrations, queries
 from turnlane.store.contract import Row
-from turnlane.store.sqlite_statements import numbered, select, write
+from turnlane.store.sqlite.statements import numbered, select, write
 
 
 @cache

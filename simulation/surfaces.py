@@ -1,7 +1,7 @@
 """Compares what the inbox shows with the ledger."""
 
 from simulation.ledger import Conversation, Entry, Lane, Ledger, Promise
-from turnlane.core.model import Item, LaneStatus, Message, Status, Summary
+from turnlane.core.types import Item, LaneStatus, Message, Status, Summary
 
 KEPT, ONCE, MOVING, HELD, FIXED, TRUE = Promise
 

@@ -20,8 +20,8 @@ from simulation.loop import Loop, Process, Stuck
 from simulation.store import Disk
 from simulation.weather import Weather
 from simulation.workers import Worker
-from turnlane.core.batch import Batch, Decision
-from turnlane.core.command import Command
+from turnlane.core.machine.batch import Batch, Decision
+from turnlane.core.machine.command import Command
 
 EPOCH = 1_800_000_000.0
 #: A short storm reaches its calm often, and is a short story to read.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from torture.journal import Line
 from torture.load import Entry
 from torture.worker import SEPARATOR
-from turnlane.core.model import Item, Status
+from turnlane.core.types import Item, Status
 
 
 @dataclass

@@ -19,7 +19,7 @@ ANSWER_BYTES = 64 * 1024 * 1024
 
 # A fork of a process that has done its imports starts in milliseconds.
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["torture.worker", "turnlane.store.postgres"])
+_FORKS.set_forkserver_preload(["torture.worker", "turnlane.store.postgres.store"])
 
 
 class Worker:

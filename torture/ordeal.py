@@ -16,7 +16,7 @@ from torture.fleet import Fleet
 from torture.journal import Journal
 from torture.load import Caller, Person
 from turnlane import Inbox
-from turnlane.core.model import Item, Status
+from turnlane.core.types import Item, Status
 
 CONVERSATIONS = 12
 LANES = ("main", "side")

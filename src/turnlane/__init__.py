@@ -28,10 +28,10 @@ from turnlane.core.errors import (
     Undeliverable,
 )
 from turnlane.core.limits import escape_id
-from turnlane.core.model import Access, Attachment, Item, Message, Reply, Status, Update
 from turnlane.core.policy import Policy
-from turnlane.inbox import Inbox
-from turnlane.runtime.outbox import Outgoing
+from turnlane.core.types import Access, Attachment, Item, Message, Reply, Status, Update
+from turnlane.inbox.inbox import Inbox
+from turnlane.runtime.outgoing import Outgoing
 from turnlane.runtime.turn import Turn
 
 if TYPE_CHECKING:

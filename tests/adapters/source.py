@@ -4,7 +4,7 @@ import asyncio
 
 from tests.adapters.script import until
 from turnlane import Policy
-from turnlane.core.model import Tool
+from turnlane.core.types import Tool
 
 
 class Source:

@@ -6,7 +6,7 @@ from typing import get_args
 
 import pytest
 
-from turnlane.core import model
+from turnlane.core import types
 
 STATIC = Path(str(files("turnlane.doors.http.console") / "static"))
 CATALOGS = {path.stem: json.loads(path.read_bytes()) for path in STATIC.glob("catalogs/*.json")}
@@ -40,12 +40,12 @@ def test_every_key_that_the_code_names_is_in_the_catalog():
 @pytest.mark.parametrize(
     ("group", "names"),
     [
-        ("state", model.LaneState),
-        ("wait", model.Reason),
-        ("cause", model.Cause),
-        ("kind", model.ItemKind),
-        ("mode", model.Mode),
-        ("step", model.Resolution),
+        ("state", types.LaneState),
+        ("wait", types.Reason),
+        ("cause", types.Cause),
+        ("kind", types.ItemKind),
+        ("mode", types.Mode),
+        ("step", types.Resolution),
     ],
 )
 def test_every_name_that_the_server_can_send_has_words(group, names):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from tests.support.server import DEADLINE_S
 from turnlane import Client, Message
-from turnlane.core.model import LaneStatus
+from turnlane.core.types import LaneStatus
 
 SCRIPTED = ("--agent", "tests.http.agents:scripted")
 

@@ -10,7 +10,7 @@ import pytest
 
 from tests.mcpl.host import on_sqlite, refusal
 from tests.mcpl.server import SILENCE, STAMP, blocks, channel, message
-from turnlane.core import events
+from turnlane.core.events import push
 from turnlane.doors.mcpl import Mcpl
 
 MIB = 2**20
@@ -160,7 +160,7 @@ async def test_an_oversized_frame_costs_only_its_own_connection(host, server):
 async def test_a_flood_is_refused_at_the_cap_and_others_are_served_meanwhile(
     idle_host, monkeypatch
 ):
-    monkeypatch.setattr(events, "LANE_EVENTS", 2500)
+    monkeypatch.setattr(push, "LANE_EVENTS", 2500)
     host, server, other = idle_host, idle_host.server, await idle_host.new_server()
     await host.start(Mcpl("other", other.url))
     await other.greeted()

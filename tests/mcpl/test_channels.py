@@ -8,7 +8,7 @@ import pytest
 from tests.mcpl.host import on_sqlite, refusal
 from tests.mcpl.server import SILENCE, Refused, blocks, channel, message
 from turnlane import NotDone, NotFound, Reply
-from turnlane.core import sources
+from turnlane.core.events import sources
 from turnlane.doors.mcpl import Route
 
 AMBIENT = ["chat:ambient"]

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from turnlane.core import tables
+from turnlane.core.machine import tables
 from turnlane.store import migrations, queries
 
 STATEMENTS = {

@@ -12,7 +12,7 @@ import pytest
 
 from tests.release.write_format import FILE, FORMATS, NOW, TEXT, read_all
 from turnlane import Inbox, Stale
-from turnlane.core.tables import TABLES
+from turnlane.core.machine.tables import TABLES
 from turnlane.runtime.seams import Seams
 from turnlane.store import migrations
 

@@ -14,7 +14,7 @@ import msgspec
 
 import turnlane
 from turnlane.agents.langgraph import SourceTools
-from turnlane.core import model, policy
+from turnlane.core import policy, types
 
 ELSEWHERE = [
     "agents.acp:adapt",
@@ -63,7 +63,7 @@ def python_names():
     for module, _, name in (place.partition(":") for place in ELSEWHERE):
         found[f"{module}.{name}"] = getattr(importlib.import_module(f"turnlane.{module}"), name)
     yield f"agents.langgraph.{SourceTools.__name__}"  # its members are LangChain's
-    returned = [policy.Rules, *vars(model).values()]
+    returned = [policy.Rules, *vars(types).values()]
     found |= {c.__name__: c for c in returned if hasattr(c, "__struct_fields__")}
     for name, value in found.items():
         yield from of_class(name, value) if inspect.isclass(value) else [f"{name}{shape(value)}"]
@@ -99,7 +99,7 @@ def test_the_library_alone_imports_no_web_framework_and_no_model_sdk():
     program = "import sys, turnlane; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout
     heavy = {"starlette", "uvicorn", "httpx", "asyncpg", "pydantic", "openai", "langchain"}
-    assert "turnlane.inbox" in loaded.split()
+    assert "turnlane.inbox.inbox" in loaded.split()
     assert not heavy & set(loaded.split())
 
 

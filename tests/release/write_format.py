@@ -14,9 +14,9 @@ from unittest.mock import patch
 import msgspec
 
 from turnlane import Inbox, Policy, Reply, RetryLater, Undeliverable
-from turnlane.core import sources
 from turnlane.core.content import checked
-from turnlane.core.events import Push
+from turnlane.core.events import sources
+from turnlane.core.events.push import Push
 from turnlane.core.records import Origin
 from turnlane.runtime.seams import Seams
 from turnlane.store import migrations

@@ -9,9 +9,9 @@ from tests.support.agents import echo
 from tests.workers.fleet import DEADLINE_S, until
 from turnlane import Inbox, Policy, StoreUnavailable
 from turnlane.core.limits import MIB
+from turnlane.core.machine.tables import BLOBS, Writes
 from turnlane.core.records import Blob
-from turnlane.core.tables import BLOBS, Writes
-from turnlane.store.postgres import PostgresStore
+from turnlane.store.postgres.store import PostgresStore
 
 pytestmark = pytest.mark.postgres
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from turnlane.core.errors import Uncertain
-from turnlane.core.model import Message, Reply
+from turnlane.core.types import Message, Reply
 from turnlane.runtime.turn import Turn
 
 STAGES = ("Reading", "Thinking", "Writing")

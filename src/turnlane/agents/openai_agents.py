@@ -10,14 +10,13 @@ from typing import Any
 
 from turnlane import extras
 from turnlane.agents.durable.attempt import PerTurn, attempt, check_context, per_turn
-from turnlane.agents.durable.history import Line
+from turnlane.agents.durable.history import ContextPart
 from turnlane.agents.durable.prompt import Prompt
 from turnlane.agents.durable.record import Call, Response, Result
 from turnlane.agents.durable.run import Run
 from turnlane.core.errors import Invalid, NotDone, RetryLater
-from turnlane.core.model import Reply, Tool
-from turnlane.runtime.attempts import Agent
-from turnlane.runtime.turn import Turn
+from turnlane.core.types import Reply, Tool
+from turnlane.runtime.turn import Agent, Turn
 
 with extras.required("openai-agents"):
     import agents as sdk
@@ -63,7 +62,7 @@ def adapt(
         if rivals := sorted(_OWNS_HISTORY & keywords.keys()):
             raise Invalid(f"The transcript owns the history. Take `{rivals[0]}` out of `options`.")
 
-        def begin(run: Run, history: list[Line]) -> _Dialogue:
+        def begin(run: Run, history: list[ContextPart]) -> _Dialogue:
             return _Dialogue(agent, dict(keywords), run, history)
 
         return await attempt(turn, "openai-agents", begin, context_tokens)
@@ -75,7 +74,7 @@ class _Dialogue:
     """Drives copies of the user's agents, whose models and tools go through the run."""
 
     def __init__(
-        self, agent: sdk.Agent[Any], options: dict[str, Any], run: Run, history: list[Line]
+        self, agent: sdk.Agent[Any], options: dict[str, Any], run: Run, history: list[ContextPart]
     ) -> None:
         config = options.pop("run_config", None) or {}
         config = config if isinstance(config, sdk.RunConfig) else sdk.RunConfig(**config)
@@ -85,7 +84,7 @@ class _Dialogue:
         # Each copy holds the overriding model itself, inside its steps.
         self._options = {**options, "run_config": replace(self._config, model=None)}
         self._run = run
-        self._items = [item for line in history for item in _to_items(line)]
+        self._items = [item for part in history for item in _to_items(part)]
         self._copies: dict[int, sdk.Agent[Any]] = {}
         self._not_done: dict[str, BaseException] = {}
         self._agent = self._copy(agent)
@@ -282,17 +281,17 @@ def _tool(offered: Tool) -> sdk.FunctionTool:
     )
 
 
-def _to_items(line: Line) -> Iterator[Any]:
-    if isinstance(line, Response):
-        yield from sdk.ModelResponse(_load(line).output, sdk.Usage(), None).to_input_items()
-        for call in line.calls:
+def _to_items(part: ContextPart) -> Iterator[Any]:
+    if isinstance(part, Response):
+        yield from sdk.ModelResponse(_load(part).output, sdk.Usage(), None).to_input_items()
+        for call in part.calls:
             yield {"type": "function_call_output", "call_id": call.id, "output": call.result}
         return
-    content: list[dict[str, str]] = [{"type": "input_text", "text": line.text}]
-    for image in line.images:
+    content: list[dict[str, str]] = [{"type": "input_text", "text": part.text}]
+    for image in part.images:
         url = f"data:{image.media_type};base64,{base64.b64encode(image.data).decode()}"
         content.append({"type": "input_image", "image_url": url, "detail": "auto"})
-    yield {"role": "user", "content": content if line.images else line.text}
+    yield {"role": "user", "content": content if part.images else part.text}
 
 
 def _save(response: wire.Response) -> Response:

@@ -9,14 +9,13 @@ from typing import Any
 
 from turnlane import extras
 from turnlane.agents.durable.attempt import PerTurn, attempt, check_context, per_turn
-from turnlane.agents.durable.history import Line
+from turnlane.agents.durable.history import ContextPart
 from turnlane.agents.durable.prompt import Prompt
 from turnlane.agents.durable.record import Call, Response, Result
 from turnlane.agents.durable.run import Run
 from turnlane.core.errors import Invalid
-from turnlane.core.model import Reply, Tool
-from turnlane.runtime.attempts import Agent
-from turnlane.runtime.turn import Turn
+from turnlane.core.types import Reply, Tool
+from turnlane.runtime.turn import Agent, Turn
 
 with extras.required("pydantic-ai"):
     import pydantic_ai as ai
@@ -55,7 +54,7 @@ def adapt(
         model = keywords.get("model") or agent.model
         known = model.context_window if isinstance(model, Model) else None
 
-        def begin(run: Run, history: list[Line]) -> _Dialogue:
+        def begin(run: Run, history: list[ContextPart]) -> _Dialogue:
             return _Dialogue(agent, keywords, run, history)
 
         return await attempt(turn, "pydantic-ai", begin, context_tokens or known)
@@ -98,10 +97,14 @@ def _compatible(name: str, base_url: str) -> Model:
 
 class _Dialogue:
     def __init__(
-        self, agent: AbstractAgent[Any, Any], options: dict[str, Any], run: Run, history: list[Line]
+        self,
+        agent: AbstractAgent[Any, Any],
+        options: dict[str, Any],
+        run: Run,
+        history: list[ContextPart],
     ) -> None:
         self._agent, self._run = agent, run
-        self._messages = [message for line in history for message in _to_messages(line)]
+        self._messages = [message for part in history for message in _to_messages(part)]
         # pydantic-ai adds a system prompt only to a run that has no history.
         added = [_Steps(run), ReinjectSystemPrompt[Any]()]
         self._options = {**options, "capabilities": [*added, *options.get("capabilities", ())]}
@@ -220,13 +223,13 @@ def _content(prompt: Prompt) -> str | Sequence[wire.UserContent]:
     return [prompt.text, *images] if images else prompt.text
 
 
-def _to_messages(line: Line) -> Iterator[wire.ModelMessage]:
-    if isinstance(line, Prompt):
-        yield wire.ModelRequest([wire.UserPromptPart(_content(line))])
+def _to_messages(part: ContextPart) -> Iterator[wire.ModelMessage]:
+    if isinstance(part, Prompt):
+        yield wire.ModelRequest([wire.UserPromptPart(_content(part))])
         return
-    yield _load(line)
-    if line.calls:
-        yield wire.ModelRequest([wire.ToolReturnPart(c.name, c.result, c.id) for c in line.calls])
+    yield _load(part)
+    if part.calls:
+        yield wire.ModelRequest([wire.ToolReturnPart(c.name, c.result, c.id) for c in part.calls])
 
 
 def _call(part: wire.ToolCallPart) -> Call:

@@ -18,7 +18,8 @@ from turnlane.client.connection import TIMEOUT, Connection, pauses
 from turnlane.client.watcher import RemoteWatcher
 from turnlane.core import limits
 from turnlane.core.errors import Invalid, ShuttingDown, StoreUnavailable
-from turnlane.core.model import (
+from turnlane.core.policy import Fields, Preset
+from turnlane.core.types import (
     Attachment,
     Item,
     LaneState,
@@ -36,7 +37,6 @@ from turnlane.core.model import (
     Update,
     Upload,
 )
-from turnlane.core.policy import Fields, Preset
 
 T = TypeVar("T")
 

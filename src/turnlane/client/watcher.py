@@ -10,7 +10,7 @@ import msgspec
 
 from turnlane.client.connection import Connection, pauses
 from turnlane.core.errors import ShuttingDown, StoreUnavailable
-from turnlane.core.model import Summary, Update
+from turnlane.core.types import Summary, Update
 
 T = TypeVar("T", Update, Summary)
 

@@ -1,4 +1,4 @@
-"""Checks what a caller wrote, before it reaches a batch, and stores it as a body."""
+"""Checks what a caller wrote, before it reaches a batch."""
 
 import base64
 import hashlib
@@ -10,9 +10,8 @@ from msgspec import Raw, Struct
 
 from turnlane.core import limits
 from turnlane.core.errors import Invalid, TooLarge
-from turnlane.core.model import Upload
-from turnlane.core.records import EMPTY, NULL, Blob, Body, File
-from turnlane.core.state import State
+from turnlane.core.records import EMPTY, NULL, File
+from turnlane.core.types import Upload
 
 _MEDIA_TYPE = re.compile(r"[\w!#$&^.+-]{1,127}/[\w!#$&^.+-]{1,127}(;[ -~]{0,255})?", re.ASCII)
 
@@ -111,18 +110,3 @@ def _bytes(data: object, room: int) -> bytes:
     if memoryview(data).nbytes > room:
         raise limits.too_large("attachments' total size", limits.ATTACHMENT_BYTES)
     return bytes(data)
-
-
-def add_body(state: State, content: Content) -> Body:
-    """Store content as a new body, with its attachments."""
-    body = Body(state.host.new_id(), content.text, content.meta, content.data, content.files)
-    state.add(body)
-    if content.files:
-        add_blobs(state, body, content)
-    return body
-
-
-def add_blobs(state: State, body: Body, content: Content) -> None:
-    for number, blob in enumerate(content.blobs):
-        if blob is not None:
-            state.add(Blob(body.id, number, state.id, blob))

@@ -13,7 +13,7 @@ import msgspec
 from turnlane.client import Client
 from turnlane.core.errors import TurnlaneError
 from turnlane.core.limits import PAGE_ITEMS
-from turnlane.core.model import Item, LaneState, LaneStatus, Message, Reason, Summary
+from turnlane.core.types import Item, LaneState, LaneStatus, Message, Reason, Summary
 from turnlane.extras import required
 
 with required("mcp"):

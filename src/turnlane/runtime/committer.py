@@ -8,13 +8,14 @@ from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct
 
-from turnlane.core.batch import Batch, Decision
-from turnlane.core.command import Command
 from turnlane.core.errors import Invalid, ShuttingDown, StoreUnavailable, TurnlaneError
+from turnlane.core.lanes.conversations import ReadSeq
+from turnlane.core.machine.batch import Batch, Decision
+from turnlane.core.machine.command import GLOBAL, Command
+from turnlane.core.machine.state import Host, Snapshot
+from turnlane.core.machine.tables import Conflict, Table
 from turnlane.core.policy import backoff
-from turnlane.core.state import Host, Snapshot
-from turnlane.core.tables import Conflict, Table
-from turnlane.runtime.measures import Tally
+from turnlane.runtime.tally import Tally
 from turnlane.store.contract import Store, Writing
 
 log = logging.getLogger("turnlane")
@@ -53,8 +54,9 @@ class _Waiting(Struct):
 class Committer:
     """Commits whatever is waiting as one batch. Nothing sleeps to fill it."""
 
-    def __init__(self, store: Store, host: Host, stage: Stage) -> None:
-        self._store, self._host, self._stage = store, host, stage
+    def __init__(self, store: Store, host: Host) -> None:
+        self._store, self._host = store, host
+        self.is_admitting = False
         self._loop = asyncio.get_running_loop()
         self._queue: deque[_Waiting] = deque()
         self._kept: list[_Waiting] = []
@@ -69,21 +71,25 @@ class Committer:
     def healthy(self) -> bool:
         return not self._failures and not self._closed
 
-    def submit(self, command: Command[T]) -> "asyncio.Future[T]":
-        """Queue a caller's command. Commands are decided in the order of these calls."""
+    def admit(self, command: Command[T]) -> "asyncio.Future[T]":
+        """As `try_once`, for a caller's command. Raises `ShuttingDown`."""
+        if not self.is_admitting:
+            raise ShuttingDown("The inbox is shutting down. Try again once it is back.")
         return self._enqueue(command, kept=False)
 
-    def insist(self, command: Command[T]) -> "asyncio.Future[T]":
-        """Queue a command that is safe to repeat, until the store has taken it."""
+    def try_once(self, command: Command[T]) -> "asyncio.Future[T]":
+        """Queue a command, which is refused if the store fails. They are decided in this order."""
+        return self._enqueue(command, kept=False)
+
+    def keep_trying(self, command: Command[T]) -> "asyncio.Future[T]":
+        """Queue a command that is safe to repeat, and retry it until the store has taken it."""
         return self._enqueue(command, kept=True)
 
-    def tell(self, command: Command[T]) -> "asyncio.Future[T]":
-        """As `insist`, where nobody need take the answer."""
-        answer = self.insist(command)
-        answer.add_done_callback(ignore)
-        return answer
+    def flush(self) -> "asyncio.Future[int]":
+        """Done once all of the engine's own commands so far have been stored."""
+        return self.keep_trying(ReadSeq(GLOBAL))
 
-    async def aside(self, command: Command[T]) -> T:
+    async def try_beside_batch(self, command: Command[T]) -> T:
         """Commit a command with no effects at once, beside the batch. Only on a shared store."""
         batch = Batch(Snapshot(self._host))
         decision = batch.add(command)
@@ -133,7 +139,8 @@ class Committer:
         self._closed = True
         self._rouse()
 
-    async def run(self) -> None:
+    async def run(self, stage: Stage) -> None:
+        self._stage = stage
         try:
             while not self._closed:
                 if self._queue or (self._woken and not self._backing_off):
@@ -269,13 +276,8 @@ def _answer(waiting: _Waiting, decision: Decision) -> None:
 def _refuse(waiting: _Waiting, error: Exception) -> None:
     if not waiting.answer.done():
         waiting.answer.set_exception(error)
+        waiting.answer.exception()  # nobody need await an answer, so asyncio must not warn of it
 
 
 def _closed_error() -> ShuttingDown:
     return ShuttingDown("The inbox has shut down. Try again once it is back.")
-
-
-def ignore(answer: "asyncio.Future[Any]") -> None:
-    """A callback that takes an answer which nobody else will."""
-    if not answer.cancelled():
-        answer.exception()

@@ -3,19 +3,20 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakSet
 
-from turnlane.core import views
-from turnlane.core.effects import Owner
-from turnlane.core.model import Summary, Update
-from turnlane.core.records import Log
-from turnlane.core.state import State, turn_number
+from turnlane.core.lanes.conversations import ReadSeq
+from turnlane.core.machine.effects import Owner
+from turnlane.core.machine.state import State, turn_number
+from turnlane.core.reads import views
+from turnlane.core.records import UpdateRow
+from turnlane.core.types import Summary, Update
+from turnlane.runtime.committer import Committer
+from turnlane.runtime.reader import Reader
+from turnlane.runtime.streaming import StreamedText
+from turnlane.runtime.tasks import Tasks
 from turnlane.runtime.watchers import SummaryWatcher, UpdateWatcher, Watcher
-
-if TYPE_CHECKING:
-    from turnlane.runtime.attempts import Attempt
-    from turnlane.runtime.engine import Engine
 
 #: The updates after which a turn's entries may be in another state.
 _TURN_ENDS = frozenset({"turn.completed", "turn.interrupted", "turn.failed", "turn.retrying"})
@@ -24,8 +25,10 @@ _TURN_ENDS = frozenset({"turn.completed", "turn.interrupted", "turn.failed", "tu
 class Feed:
     """Watchers are held weakly, so one that is dropped without being closed costs nothing."""
 
-    def __init__(self, engine: "Engine") -> None:
-        self._engine = engine
+    def __init__(self, worker: str, committer: Committer, reader: Reader, tasks: Tasks) -> None:
+        self._worker, self._committer, self._reader, self._tasks = worker, committer, reader, tasks
+        #: The text of each attempt that is streaming on this worker.
+        self.streams: dict[Owner, StreamedText] = {}
         self._watchers: dict[str, WeakSet[UpdateWatcher]] = {}
         self._summaries: WeakSet[SummaryWatcher] = WeakSet()
         self._waiters: dict[str, dict[str, list[asyncio.Event]]] = {}
@@ -38,19 +41,23 @@ class Feed:
         if len(self._watchers) >= self._tidy_at:
             self._watchers = {id: some for id, some in self._watchers.items() if some}
             self._tidy_at = 64 + 2 * len(self._watchers)
-        watcher = UpdateWatcher(self._engine, conversation, after)
+        # As a command, "now" falls between the caller's earlier commands and its later ones.
+        start = self._committer.try_once(ReadSeq(conversation)) if after is None else after
+        watcher = UpdateWatcher(
+            conversation, start, self._reader, self._tasks, self._freshest, self._forget
+        )
         self._watchers.setdefault(conversation, WeakSet()).add(watcher)
         if self.ended:
             watcher.end()
         return watcher
 
     def watch_all(self) -> SummaryWatcher:
-        self._summaries.add(watcher := SummaryWatcher(self._engine))
+        self._summaries.add(watcher := SummaryWatcher(self._forget))
         if self.ended:
             watcher.end()
         return watcher
 
-    def forget(self, watcher: Watcher[Any]) -> None:
+    def _forget(self, watcher: Watcher[Any]) -> None:
         if isinstance(watcher, UpdateWatcher):
             self._watchers.get(watcher.conversation, WeakSet()).discard(watcher)
         elif isinstance(watcher, SummaryWatcher):
@@ -59,14 +66,14 @@ class Feed:
     @contextmanager
     def waiting(self, conversation: str, *ids: str) -> Iterator[asyncio.Event]:
         """An event that is set when one of these messages or turns may have changed."""
-        stirred, waiters = asyncio.Event(), self._waiters.setdefault(conversation, {})
+        changed, waiters = asyncio.Event(), self._waiters.setdefault(conversation, {})
         for id in set(ids):
-            waiters.setdefault(id, []).append(stirred)
+            waiters.setdefault(id, []).append(changed)
         try:
-            yield stirred
+            yield changed
         finally:
             for id in set(ids):
-                waiters[id].remove(stirred)
+                waiters[id].remove(changed)
                 if not waiters[id]:
                     del waiters[id]
             if not waiters:
@@ -86,17 +93,17 @@ class Feed:
     def publish(self, state: State) -> None:
         """Pass on what a commit of this worker has stored."""
         if watchers := self._watchers.get(state.id):
-            log = Log(state.id, state.conversation.seq, state.now, state.updates)
+            log = UpdateRow(state.id, state.conversation.seq, state.now, state.updates)
             updates = views.numbered(log)
             for watcher in watchers:
                 watcher.take(updates)
         if waiters := self._waiters.get(state.id):
             for update in state.updates:
                 id = update.turn if update.type in _TURN_ENDS else update.message
-                for stirred in waiters.get(id or "", ()):
-                    stirred.set()
+                for changed in waiters.get(id or "", ()):
+                    changed.set()
             if not state.exists:
-                self._stir_waiters(state.id)
+                self._wake_waiters(state.id)
         if self._summaries:
             self.summarise(views.summary(state.conversation))
 
@@ -104,28 +111,28 @@ class Feed:
         for watcher in self._summaries:
             watcher.take(summary)
 
-    def stream(self, attempt: "Attempt", offset: int, text: str) -> None:
-        if watchers := self._watchers.get(attempt.owner.conversation):
+    def stream(self, streamed: StreamedText, offset: int, text: str) -> None:
+        if watchers := self._watchers.get(streamed.owner.conversation):
             for watcher in watchers:
-                watcher.take_delta(attempt.delta(offset, text))
+                watcher.take_delta(streamed.delta(offset, text))
 
-    def freshest(self, stored: Update) -> Update:
+    def _freshest(self, stored: Update) -> Update:
         """An attempt's streamed text. Its own worker has more of it than the store."""
         where = (stored.conversation or "", stored.lane or "", turn_number(stored.turn or ""))
-        owner = Owner(*where, stored.attempt or 0, self._engine.host.worker)
-        attempt = self._engine.attempts.live.get(owner)
-        return attempt.delta() if attempt else stored
+        owner = Owner(*where, stored.attempt or 0, self._worker)
+        streamed = self.streams.get(owner)
+        return streamed.delta() if streamed else stored
 
     def poke(self, conversation: str) -> None:
         """The conversation may have changed unseen, so have its watchers and waiters look."""
         for watcher in self._watchers.get(conversation, ()):
             watcher.fall_behind()
-        self._stir_waiters(conversation)
+        self._wake_waiters(conversation)
 
-    def _stir_waiters(self, conversation: str) -> None:
+    def _wake_waiters(self, conversation: str) -> None:
         for waiters in self._waiters.get(conversation, {}).values():
-            for stirred in waiters:
-                stirred.set()
+            for changed in waiters:
+                changed.set()
 
     def end(self) -> None:
         self.ended = True
@@ -135,4 +142,4 @@ class Feed:
             for watcher in watchers:
                 watcher.end()
         for conversation in self._waiters:
-            self._stir_waiters(conversation)
+            self._wake_waiters(conversation)

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from turnlane.core.errors import Invalid
-from turnlane.store import backup
+from turnlane.store import is_postgres_url
+from turnlane.store.sqlite import backup
 
 
 def back_up(db: str, target: str) -> None:
@@ -23,7 +24,7 @@ async def copy(db: str, url: str, progress: Callable[[str, int, int], None]) -> 
     `progress` is told the stage, `copy` or `check`, and its rows done and in all. Returns the
     rows copied, by table. Raises `Invalid` or `StoreUnavailable`.
     """
-    if "://" in db or not url.startswith(("postgresql://", "postgres://")):
+    if "://" in db or not is_postgres_url(url):
         raise Invalid("A copy goes from the path of a SQLite file to a postgresql:// URL.")
     from turnlane.store import copy  # needs the `postgres` extra
 

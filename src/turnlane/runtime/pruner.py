@@ -2,30 +2,28 @@
 
 import asyncio
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
-from turnlane.core.command import GLOBAL
 from turnlane.core.errors import StoreUnavailable
-from turnlane.core.workers import Prune
-
-if TYPE_CHECKING:
-    from turnlane.runtime.engine import Engine
+from turnlane.core.machine.command import GLOBAL
+from turnlane.core.workers.pruning import Prune
+from turnlane.runtime.committer import Committer
+from turnlane.runtime.reader import Reader
 
 FIRST_S = 1.0
 BATCH_ROWS = 500
 
 
-async def prune(engine: "Engine", retention: float) -> None:
+async def prune(committer: Committer, reader: Reader, retention: float) -> None:
     """Prune soon after the start, and then a hundred times in each retention period."""
     await asyncio.sleep(FIRST_S)
     while True:
         with suppress(StoreUnavailable):  # the next round goes on from here
-            await _prune_once(engine, retention)
+            await _prune_once(committer, reader, retention)
         await asyncio.sleep(retention / 100)
 
 
-async def _prune_once(engine: "Engine", retention: float) -> None:
-    cutoff = await engine.read(GLOBAL, lambda state: state.now) - retention
-    while sweeps := await engine.query("prunable", cutoff):
+async def _prune_once(committer: Committer, reader: Reader, retention: float) -> None:
+    cutoff = await reader.read(GLOBAL, lambda state: state.now) - retention
+    while sweeps := await reader.query("prunable", cutoff):
         for (sweep,) in sweeps:
-            await engine.committer.submit(Prune(GLOBAL, sweep, cutoff, BATCH_ROWS))
+            await committer.try_once(Prune(GLOBAL, sweep, cutoff, BATCH_ROWS))

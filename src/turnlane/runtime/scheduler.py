@@ -7,14 +7,13 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from turnlane.core.batch import Batch, Decision
-from turnlane.core.outbox import Dispatch
+from turnlane.core.delivery.outbox import Dispatch
+from turnlane.core.machine.batch import Batch, Decision
+from turnlane.core.machine.state import Host, State
+from turnlane.core.machine.tables import DESTINATIONS
 from turnlane.core.records import Destination
-from turnlane.core.starting import Start
-from turnlane.core.state import Host, State
-from turnlane.core.tables import DESTINATIONS
-from turnlane.runtime.attempts import Attempts
-from turnlane.runtime.outbox import Deliveries
+from turnlane.core.turns.starting import Start
+from turnlane.runtime.slots import Slots, TurnSlots
 from turnlane.store.contract import Writing
 
 log = logging.getLogger("turnlane")
@@ -25,7 +24,7 @@ MARGIN_S = 1e-5
 
 
 class Agenda:
-    """One kind of due work. `backlog` says that the store may hold some that is not in hand."""
+    """One kind of due work. `backlog` is set while the store may hold more than is in `due`."""
 
     def __init__(self, wake: Callable[[], None]) -> None:
         self.backlog = True
@@ -70,9 +69,9 @@ class Scheduler:
     """See `committer.Stage`."""
 
     def __init__(
-        self, host: Host, attempts: Attempts, deliveries: Deliveries, wake: Callable[[], None]
+        self, host: Host, turns: TurnSlots, deliveries: Slots, wake: Callable[[], None]
     ) -> None:
-        self._host, self._attempts, self._deliveries, self._wake = host, attempts, deliveries, wake
+        self._host, self._turns, self._deliveries, self._wake = host, turns, deliveries, wake
         self.lanes, self.outbox = Agenda(wake), Agenda(wake)
         self._suspects: set[tuple[str, str]] = set()
         self._chosen: list[Decision] = []
@@ -88,7 +87,7 @@ class Scheduler:
         self.outbox.silence()
 
     def _slots(self) -> int:
-        return min(self._attempts.free, STARTS_PER_BATCH)
+        return min(self._turns.free, STARTS_PER_BATCH)
 
     def _room(self) -> int:
         return min(self._deliveries.free, STARTS_PER_BATCH) if self._host.doors else 0
@@ -111,7 +110,7 @@ class Scheduler:
 
     async def _gather_lanes(self, transaction: Writing, batch: Batch, slots: int) -> None:
         now, self.lanes.backlog = batch.snapshot.now, False
-        rows = await transaction.claim("due_lanes", now, int(not self._attempts.suspects), slots)
+        rows = await transaction.claim("due_lanes", now, int(not self._turns.suspects), slots)
         for conversation, name, due, suspect in rows:
             self.lanes.due[conversation, name] = due
             batch.expect(Start(conversation, name))
@@ -149,10 +148,10 @@ class Scheduler:
         lanes = self.lanes.in_order()
         if self._suspects:
             suspects = [key for key in lanes if key in self._suspects]
-            passed = set(suspects[0 if self._attempts.suspects else 1 :])
+            passed = set(suspects[0 if self._turns.suspects else 1 :])
             lanes = [key for key in lanes if key not in passed]
-        self._chosen += [batch.add(Start(*key)) for key in lanes[: max(self._slots(), 0)]]
-        destinations = self.outbox.in_order()[: max(self._room(), 0)]
+        self._chosen += [batch.add(Start(*key)) for key in lanes[: self._slots()]]
+        destinations = self.outbox.in_order()[: self._room()]
         self._chosen += [batch.add(Dispatch(*key)) for key in destinations]
         self.lanes.backlog |= len(lanes) > self._slots()
         self.outbox.backlog |= len(self.outbox.due) > len(destinations)

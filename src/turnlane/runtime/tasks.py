@@ -29,9 +29,12 @@ class Tasks:
         if not task.cancelled() and (error := task.exception()):
             log.error("A background task failed", exc_info=error)
 
-    async def cancel(self, seconds: float = EXIT_S) -> None:
+    def cancel_nowait(self) -> None:
         for task in self._tasks:
             task.cancel()
+
+    async def cancel(self, seconds: float = EXIT_S) -> None:
+        self.cancel_nowait()
         await finish_within(self._tasks, seconds)
 
 

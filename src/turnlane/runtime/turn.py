@@ -9,20 +9,21 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 from msgspec import Raw
 
-from turnlane.core import limits, lookups
-from turnlane.core.command import Command
-from turnlane.core.effects import Launch
+from turnlane.core import limits
 from turnlane.core.errors import Invalid, NoAnswer, NotDone, RetryLater, Stale, Uncertain
-from turnlane.core.model import IfUncertain, Item, Message, Question, Tool
-from turnlane.core.questions import Ask, CloseQuestion, question_id
+from turnlane.core.machine.command import Command
+from turnlane.core.machine.state import turn_id
+from turnlane.core.reads import lookups
 from turnlane.core.records import Asking
-from turnlane.core.running import Emit, Fold, Notify
-from turnlane.core.state import turn_id
-from turnlane.core.steps import BeginStep, EndStep, key_of
+from turnlane.core.turns.questions import Ask, CloseQuestion, question_id
+from turnlane.core.turns.running import Emit, Fold, Notify
+from turnlane.core.turns.steps import BeginStep, EndStep, key_of
+from turnlane.core.types import IfUncertain, Item, Message, Question, Reply, Tool
+from turnlane.runtime.attempt import Attempt
+from turnlane.runtime.reader import Reader
 
 if TYPE_CHECKING:
-    from turnlane.inbox import Inbox
-    from turnlane.runtime.attempts import Attempt
+    from turnlane.inbox.inbox import Inbox
 
 T = TypeVar("T")
 
@@ -34,8 +35,12 @@ class Turn:
     something raises `Stale`, except that streamed text and step outcomes are still kept.
     """
 
-    def __init__(self, attempt: "Attempt", launch: Launch) -> None:
-        self._attempt, self._owner, self._engine = attempt, launch.owner, attempt.engine
+    def __init__(
+        self, attempt: Attempt, reader: Reader, inbox: "Inbox", tools: Callable[[str], list[Tool]]
+    ) -> None:
+        launch = attempt.launch
+        self._attempt, self._owner, self._committer = attempt, launch.owner, attempt.committer
+        self._reader, self._inbox, self._tools = reader, inbox, tools
         self.id = turn_id(launch.owner.turn)
         self.conversation = launch.owner.conversation
         self.lane = launch.owner.lane
@@ -53,7 +58,7 @@ class Turn:
 
     @property
     def inbox(self) -> "Inbox":
-        return self._engine.inbox
+        return self._inbox
 
     @property
     def text(self) -> str:
@@ -63,12 +68,12 @@ class Turn:
     @property
     def tools(self) -> list[Tool]:
         """The tools that the sources offer."""
-        return self._engine.doors.tools(self.conversation)
+        return self._tools(self.conversation)
 
     async def history(self, limit: int = 200) -> list[Item]:
         """The newest transcript items outside this turn, oldest first."""
         limits.check_count("limit", limit, 0, 2**31)
-        return await self._engine.read_surely(
+        return await self._reader.read_through_outage(
             self.conversation, lambda state: lookups.history(state, self._owner.turn, limit)
         )
 
@@ -85,7 +90,7 @@ class Turn:
             fold = Fold(self.conversation, self._owner, self._read)
             if accept:
                 fold.accepted = []
-                for message, revision in await self._engine.read_surely(
+                for message, revision in await self._reader.read_through_outage(
                     self.conversation, fold.candidates
                 ):
                     if not accept(message):
@@ -151,7 +156,7 @@ class Turn:
         try:
             earlier = await self._store(BeginStep(*about, input, mode))
         except asyncio.CancelledError:
-            self._engine.committer.tell(EndStep(*about, None))  # `fn` has not run
+            self._committer.keep_trying(EndStep(*about, None))  # `fn` has not run
             raise
         if earlier and earlier.state == "done":
             return earlier.result
@@ -162,10 +167,10 @@ class Turn:
         try:
             returned = await fn()
         except (NotDone, RetryLater):
-            await self._engine.committer.insist(EndStep(*about, None))
+            await self._committer.keep_trying(EndStep(*about, None))
             raise
         result = Raw(limits.check_json(f"result of step {name!r}", returned, limits.RESULT_BYTES))
-        await self._engine.committer.insist(EndStep(*about, result))
+        await self._committer.keep_trying(EndStep(*about, result))
         return result
 
     async def ask(
@@ -180,7 +185,7 @@ class Turn:
         Raises `NoAnswer` after `timeout`, which defaults to the policy's `turn_timeout`.
         """
         asking = self._asking(name, text, options)
-        seconds = self._attempt.timeout
+        seconds = self._attempt.launch.timeout
         if timeout is not None:
             seconds = limits.check_seconds("timeout", timeout)
         answer: asyncio.Future[str] = asyncio.get_running_loop().create_future()
@@ -193,7 +198,7 @@ class Turn:
             if given is None:
                 given = await self._store(close)
         except asyncio.CancelledError:
-            self._engine.committer.tell(close)
+            self._committer.keep_trying(close)
             raise
         finally:
             del self._attempt.asking[asking.question.id]
@@ -236,7 +241,10 @@ class Turn:
 
     def _store(self, command: Command[T]) -> "asyncio.Future[T]":
         self._must_be_live()
-        return self._engine.committer.insist(command)
+        return self._committer.keep_trying(command)
 
     def __repr__(self) -> str:
         return f"<Turn {self.id} of {self.conversation!r}, attempt {self.attempt}>"
+
+
+Agent = Callable[[Turn], Awaitable[str | Reply | None]]

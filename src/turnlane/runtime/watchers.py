@@ -2,18 +2,15 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
-from turnlane.core import lookups
-from turnlane.core.conversations import Mark
 from turnlane.core.errors import ShuttingDown, StoreUnavailable
-from turnlane.core.model import Summary, Update
-from turnlane.runtime.committer import ignore
-
-if TYPE_CHECKING:
-    from turnlane.runtime.engine import Engine
+from turnlane.core.reads import lookups
+from turnlane.core.types import Summary, Update
+from turnlane.runtime.reader import Reader
+from turnlane.runtime.tasks import Tasks
 
 T = TypeVar("T")
 
@@ -30,9 +27,9 @@ class Watcher(Generic[T]):
     #: The number that it starts after.
     seq = 0
 
-    def __init__(self, engine: "Engine") -> None:
-        self._engine = engine
-        self._stirred = asyncio.Event()
+    def __init__(self, forget: Callable[[Any], None]) -> None:
+        self._forget = forget
+        self._changed = asyncio.Event()
         self._ended = False
 
     @property
@@ -43,11 +40,11 @@ class Watcher(Generic[T]):
     def end(self) -> None:
         """End the stream after what it has already taken in."""
         self._ended = True
-        self._stirred.set()
+        self._changed.set()
 
     async def aclose(self) -> None:
         self.end()
-        self._engine.feed.forget(self)
+        self._forget(self)
 
     async def _start(self) -> Self:
         return self
@@ -70,15 +67,15 @@ class Watcher(Generic[T]):
     async def _sleep(self) -> None:
         if self._ended:
             raise StopAsyncIteration
-        self._stirred.clear()
-        await self._stirred.wait()
+        self._changed.clear()
+        await self._changed.wait()
 
 
 class SummaryWatcher(Watcher[Summary]):
     """The latest summary of each conversation that changes. It ends if too far behind."""
 
-    def __init__(self, engine: "Engine") -> None:
-        super().__init__(engine)
+    def __init__(self, forget: Callable[[Any], None]) -> None:
+        super().__init__(forget)
         self._latest: dict[str, Summary] = {}
 
     @property
@@ -91,7 +88,7 @@ class SummaryWatcher(Watcher[Summary]):
         elif not self._ended:
             earlier = self._latest.get(summary.id)
             self._latest[summary.id] = earlier if earlier and earlier.seq > summary.seq else summary
-            self._stirred.set()
+            self._changed.set()
 
     async def __anext__(self) -> Summary:
         while not self._latest:
@@ -100,22 +97,31 @@ class SummaryWatcher(Watcher[Summary]):
 
 
 class UpdateWatcher(Watcher[Update]):
-    """One conversation's updates, each once and in order, with its streamed text."""
+    """One conversation's updates, each once and in order, with its streamed text.
 
-    def __init__(self, engine: "Engine", conversation: str, after: int | None) -> None:
-        super().__init__(engine)
+    It starts `after` a number, or after the one that a future will give. `freshest` swaps an
+    attempt's stored text for what its worker has, if that is this one.
+    """
+
+    def __init__(
+        self,
+        conversation: str,
+        after: "int | asyncio.Future[int]",
+        reader: Reader,
+        tasks: Tasks,
+        freshest: Callable[[Update], Update],
+        forget: Callable[[Any], None],
+    ) -> None:
+        super().__init__(forget)
+        self._reader, self._freshest = reader, freshest
         self.conversation = conversation
-        self.seq = self._taken = after or 0
+        self.seq = self._taken = after if isinstance(after, int) else 0
         self._buffer: deque[Update] = deque()
         self._behind, self._reading = True, False
         #: For each lane, the attempt that it is streaming and how much of that has been passed on.
         self._streams: dict[str | None, tuple[str | None, int | None, int]] = {}
-        self._mark: asyncio.Future[int] | None = None
-        if after is None:
-            # As a command, "now" falls between the caller's earlier commands and its later ones.
-            self._mark = engine.committer.submit(Mark(conversation))
-            self._mark.add_done_callback(ignore)
-        self._opening = engine.tasks.spawn(self._open())
+        self._mark = None if isinstance(after, int) else after
+        self._opening = tasks.spawn(self._open())
 
     async def _open(self) -> None:
         """Catch up at once, so that streamed text is taken in before anyone iterates."""
@@ -133,7 +139,7 @@ class UpdateWatcher(Watcher[Update]):
             try:
                 seq = await asyncio.shield(self._mark)
             except (StoreUnavailable, ShuttingDown):
-                seq = await self._engine.read(self.conversation, lambda s: s.conversation.seq)
+                seq = await self._reader.read(self.conversation, lambda s: s.conversation.seq)
             self.seq, self._taken, self._mark = seq, seq, None
 
     @property
@@ -148,7 +154,7 @@ class UpdateWatcher(Watcher[Update]):
         else:
             self._buffer += updates
             self._taken += len(updates)
-            self._stirred.set()
+            self._changed.set()
 
     def take_delta(self, delta: Update) -> None:
         """Take in streamed text, leaving out what has been passed on already."""
@@ -164,18 +170,18 @@ class UpdateWatcher(Watcher[Update]):
                 delta.offset, delta.text = passed, text[passed - offset :]
             self._streams[delta.lane] = (delta.turn, delta.attempt, offset + len(text))
             self._buffer.append(delta)
-            self._stirred.set()
+            self._changed.set()
 
     def fall_behind(self) -> None:
         """Have it read from the store before it goes on."""
         self._behind = True
-        self._stirred.set()
+        self._changed.set()
 
     async def __anext__(self) -> Update:
         if not self._opening.done():
             await asyncio.wait([self._opening])
         while not self._buffer:
-            if self._behind and self._engine.is_open:
+            if self._behind and self._reader.is_open:
                 await self._catch_up()
             else:
                 await self._sleep()
@@ -186,7 +192,7 @@ class UpdateWatcher(Watcher[Update]):
         await self._fix_start()
         self._behind, self._reading = False, True
         try:
-            updates, streamed = await self._engine.read(
+            updates, streamed = await self._reader.read(
                 self.conversation, lambda state: lookups.updates(state, self._taken)
             )
         except StoreUnavailable:
@@ -202,7 +208,7 @@ class UpdateWatcher(Watcher[Update]):
         self._taken = (updates[-1].seq or 0) if updates else self._taken
         again, self._behind = self._behind or streamed is None, False
         for delta in streamed or ():
-            self.take_delta(self._engine.feed.freshest(delta))
+            self.take_delta(self._freshest(delta))
         self._behind |= again
 
     async def aclose(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
 
-from turnlane.core.tables import Need, Writes
+from turnlane.core.machine.tables import Need, Writes
 
 Row = tuple[Any, ...]
 

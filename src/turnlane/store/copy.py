@@ -10,18 +10,18 @@ from typing import Any, Literal
 import msgspec
 
 from turnlane import extras
-from turnlane.core import tables
 from turnlane.core.errors import Invalid, StoreUnavailable
 from turnlane.core.limits import MIB
-from turnlane.core.tables import Table
-from turnlane.store import backup, sqlite_file
+from turnlane.core.machine import tables
+from turnlane.core.machine.tables import Table
 from turnlane.store.contract import Row
+from turnlane.store.sqlite import backup, file
 
 with extras.required("postgres"):
     import asyncpg
 
-from turnlane.store import postgres_database
-from turnlane.store.postgres_statements import CLOCK
+from turnlane.store.postgres import database
+from turnlane.store.postgres.statements import CLOCK
 
 #: Told the stage, the rows that it has done, and the rows in all.
 Progress = Callable[[Literal["copy", "check"], int, int], None]
@@ -40,22 +40,22 @@ _REPLACED = (*_LEASES, tables.DEFINITIONS)
 
 async def copy(path: Path, url: str, progress: Progress) -> dict[str, int]:
     """Return the rows copied, by table. On any failure the target keeps none of them."""
-    where = postgres_database.place(url)
+    where = database.place(url)
     backup.require_store(path)
     with ExitStack() as held:
-        held.callback(sqlite_file.own(path).release)
-        source = held.enter_context(closing(sqlite_file.connect(path)))
-        target = await postgres_database.connect(url)
+        held.callback(file.own(path).release)
+        source = held.enter_context(closing(file.connect(path)))
+        target = await database.connect(url)
         try:
-            await postgres_database.migrate(target, where)
+            await database.migrate(target, where)
             async with target.transaction(isolation="read_committed"):
                 await _take_empty(target, where)
                 return await _copy_and_check(source, target, progress)
         except sqlite3.Error as error:
             raise StoreUnavailable(f"Cannot read {path}: {error}. Nothing was copied.") from None
-        except postgres_database.FAILURES as error:
+        except database.FAILURES as error:
             raise StoreUnavailable(
-                f"{where} failed: {postgres_database.reason(error)}. Run the copy again: "
+                f"{where} failed: {database.reason(error)}. Run the copy again: "
                 "it is kept whole or not at all."
             ) from None
         finally:
@@ -64,7 +64,7 @@ async def copy(path: Path, url: str, progress: Progress) -> dict[str, int]:
 
 async def _take_empty(target: "asyncpg.Connection[Any]", where: str) -> None:
     await target.execute(
-        f"SET LOCAL search_path = {postgres_database.SCHEMA}; SET LOCAL statement_timeout = 0;"
+        f"SET LOCAL search_path = {database.SCHEMA}; SET LOCAL statement_timeout = 0;"
         "SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL synchronous_commit = on;"
         f"LOCK {', '.join(table.name for table in tables.TABLES)} IN EXCLUSIVE MODE"
     )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from turnlane.core.tables import Scan, Table
+from turnlane.core.machine.tables import Scan, Table
 
 # SQLite uses a partial index only for a query that repeats the index's condition.
 _ACTIVE = "(state <> 'idle' OR feedback > 0)"

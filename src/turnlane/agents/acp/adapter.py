@@ -9,11 +9,11 @@ from typing import Any, Self
 
 from turnlane.agents.acp.display import Display
 from turnlane.agents.acp.process import Process
-from turnlane.agents.acp.relay import Relay
+from turnlane.agents.acp.prompting import Prompter
 from turnlane.agents.acp.sessions import Setting, open_session, reply_data
 from turnlane.core.errors import Invalid
 from turnlane.core.limits import check_seconds
-from turnlane.core.model import Reply
+from turnlane.core.types import Reply
 from turnlane.runtime.turn import Turn
 
 Folder = str | os.PathLike[str]
@@ -75,7 +75,7 @@ class AcpAgent:
         await display.restore()
         process = await self._running()
         session = await open_session(turn, process, self._setting(turn))
-        await Relay(turn, process, session, display).run()
+        await Prompter(turn, process, session, display).run()
         return Reply(display.text, data=reply_data(session))
 
     async def _running(self) -> Process:

@@ -7,7 +7,7 @@ from typing import Any
 
 from turnlane.agents.acp.process import Process, Refused
 from turnlane.core.limits import PAGE_ITEMS
-from turnlane.core.model import Item
+from turnlane.core.types import Item
 from turnlane.runtime.turn import Turn
 
 VERSION = 1

@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 from turnlane.agents.durable import faults, history, record
-from turnlane.agents.durable.history import Line
+from turnlane.agents.durable.history import ContextPart
 from turnlane.agents.durable.prompt import Prompt
 from turnlane.agents.durable.run import Run
 from turnlane.core import limits
 from turnlane.core.errors import RetryLater
-from turnlane.core.model import Reply
+from turnlane.core.types import Reply
 from turnlane.runtime.turn import Turn
 
 CONTEXT_TOKENS = 100_000
@@ -35,7 +35,7 @@ class Dialogue(Protocol):
 async def attempt(
     turn: Turn,
     framework: str,
-    begin: Callable[[Run, list[Line]], Dialogue],
+    begin: Callable[[Run, list[ContextPart]], Dialogue],
     context_tokens: int | None,
 ) -> Reply:
     """Answer a turn. What the provider will not take is left out, a little more each time."""
@@ -47,9 +47,9 @@ async def attempt(
     while True:  # each pass but the last halves `past` or clears a flag
         run.rewind(IMAGE_BYTES if new_images else 0)
         own = sum(file.size or 0 for entry in turn.messages for file in entry.attachments)
-        lines = await history.to_lines(past, IMAGE_BYTES - own if old_images else 0)
+        parts = await history.to_parts(past, IMAGE_BYTES - own if old_images else 0)
         try:
-            return await _converse(run, begin(run, lines))
+            return await _converse(run, begin(run, parts))
         except Exception as error:
             _raise_retry(error)
             if not run.requesting:
@@ -58,7 +58,7 @@ async def attempt(
             unfit = fault in ("too_long", "rejected")
             if fault == "too_long" and past:
                 past = past[(len(past) + 1) // 2 :]
-            elif unfit and history.image_size(lines):
+            elif unfit and history.image_size(parts):
                 old_images = False
             elif unfit and new_images and run.image_bytes < IMAGE_BYTES:
                 old_images = new_images = False

@@ -6,11 +6,11 @@ from turnlane.agents.durable import record
 from turnlane.agents.durable.prompt import Entry, Prompt, notice, prompt
 from turnlane.agents.durable.record import Response
 from turnlane.core import limits
-from turnlane.core.model import Item
+from turnlane.core.types import Item
 from turnlane.runtime.turn import Turn
 
 #: What a model is sent, in order. Each of a response's calls has its `result`.
-Line = Prompt | Response
+ContextPart = Prompt | Response
 
 #: On the cautious side for prose and code. Where it is not, the provider says so.
 BYTES_PER_TOKEN = 3
@@ -35,23 +35,23 @@ class PastTurn:
         texts += [f"{c.arguments}{c.result}" for r in self._responses for c in r.calls]
         return estimate(self.entries) + _tokens(texts)
 
-    async def lines(self, image_bytes: int) -> list[Line]:
+    async def parts(self, image_bytes: int) -> list[ContextPart]:
         """Its responses, with each entry where the model first saw it."""
-        lines: list[Line] = []
+        parts: list[ContextPart] = []
         shown = 0
         for response in [*self._responses, None]:
             seen = count_through(self.entries, response.after if response else None)
             if seen > shown:
-                left = image_bytes - image_size(lines)
-                lines.append(await prompt(self.entries[shown:seen], left))
+                left = image_bytes - image_size(parts)
+                parts.append(await prompt(self.entries[shown:seen], left))
                 shown = seen
             if response and (response.text or response.calls):
-                lines.append(response)
+                parts.append(response)
         if self._state == "running":
-            lines.append(notice(f"{self._id}/end", "Another turn is answering the above."))
+            parts.append(notice(f"{self._id}/end", "Another turn is answering the above."))
         elif self._state != "completed":
-            lines.append(notice(f"{self._id}/end", "The turn above was cut off before its end."))
-        return lines
+            parts.append(notice(f"{self._id}/end", "The turn above was cut off before its end."))
+        return parts
 
 
 async def newest_turns(turn: Turn, framework: str, tokens: int) -> list[PastTurn]:
@@ -77,14 +77,14 @@ async def newest_turns(turn: Turn, framework: str, tokens: int) -> list[PastTurn
     return kept[::-1]
 
 
-async def to_lines(turns: list[PastTurn], image_bytes: int) -> list[Line]:
-    """The turns as lines. The newest have first call on `image_bytes`."""
-    lines: list[Line] = []
+async def to_parts(turns: list[PastTurn], image_bytes: int) -> list[ContextPart]:
+    """The turns as parts. The newest have first call on `image_bytes`."""
+    parts: list[ContextPart] = []
     for past in reversed(turns):
-        older = await past.lines(image_bytes)
+        older = await past.parts(image_bytes)
         image_bytes -= image_size(older)
-        lines[:0] = older
-    return lines
+        parts[:0] = older
+    return parts
 
 
 def count_through(entries: Sequence[Entry], id: str | None) -> int:
@@ -98,8 +98,8 @@ def estimate(entries: Sequence[Entry]) -> int:
     return _tokens(entry.text for entry in entries) + files * IMAGE_TOKENS
 
 
-def image_size(lines: Iterable[Line]) -> int:
-    return sum(len(i.data) for line in lines if isinstance(line, Prompt) for i in line.images)
+def image_size(parts: Iterable[ContextPart]) -> int:
+    return sum(len(i.data) for part in parts if isinstance(part, Prompt) for i in part.images)
 
 
 def _tokens(texts: Iterable[str]) -> int:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from turnlane.core.model import Attachment, Item, Message
+from turnlane.core.types import Attachment, Item, Message
 
 Entry = Message | Item
 

@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from turnlane.agents.durable import record, sources
+from turnlane.agents.durable import record, source_tools
 from turnlane.agents.durable.history import count_through
 from turnlane.agents.durable.prompt import Prompt, prompt
 from turnlane.agents.durable.record import Call, Response, Result
 from turnlane.core.errors import Invalid, NoAnswer, NotDone, Uncertain
-from turnlane.core.model import Tool
+from turnlane.core.types import Tool
 from turnlane.runtime.turn import Turn
 
 REOPENINGS = 3
@@ -202,7 +202,7 @@ class Run:
     def tools(self, own: Collection[str]) -> list[Tool]:
         """The sources' tools, named apart from the agent's `own`."""
         called = [call.name for r in self.responses for call in r.calls if call.offered]
-        offered = sources.offer(self.turn.tools, own, called)
+        offered = source_tools.offer(self.turn.tools, own, called)
         self._offered = {*self._offered, *offered}
         return list(offered.values())
 

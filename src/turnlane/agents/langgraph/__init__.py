@@ -4,6 +4,6 @@ from turnlane import extras
 
 with extras.required("langgraph"):
     from turnlane.agents.langgraph.dialogue import adapt
-    from turnlane.agents.langgraph.sources import SourceTools, source_tools
+    from turnlane.agents.langgraph.middleware import SourceTools, source_tools
 
 __all__ = ["SourceTools", "adapt", "source_tools"]

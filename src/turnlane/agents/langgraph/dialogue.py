@@ -18,16 +18,15 @@ from langgraph.types import Command, Interrupt
 from pydantic_core import to_json
 
 from turnlane.agents.durable.attempt import PerTurn, attempt, check_context, per_turn
-from turnlane.agents.durable.history import Line
+from turnlane.agents.durable.history import ContextPart
 from turnlane.agents.durable.prompt import Prompt
 from turnlane.agents.durable.record import Call
 from turnlane.agents.durable.run import Run
 from turnlane.agents.langgraph import messages
 from turnlane.agents.langgraph.nodes import LIVE, Graph, Live, make_durable, own_tools
 from turnlane.core.errors import Invalid, NoAnswer
-from turnlane.core.model import Reply
-from turnlane.runtime.attempts import Agent
-from turnlane.runtime.turn import Turn
+from turnlane.core.types import Reply
+from turnlane.runtime.turn import Agent, Turn
 
 
 def adapt(
@@ -57,7 +56,7 @@ def adapt(
     async def adapted(turn: Turn) -> Reply:
         given = await per_turn(context, turn), await per_turn(config, turn)
 
-        def begin(run: Run, history: list[Line]) -> _Dialogue:
+        def begin(run: Run, history: list[ContextPart]) -> _Dialogue:
             return _Dialogue(durable, *given, Live(run, own), history)
 
         return await attempt(turn, "langgraph", begin, context_tokens)
@@ -72,14 +71,14 @@ class _Dialogue:
         context: Any,
         config: RunnableConfig | None,
         live: Live,
-        history: list[Line],
+        history: list[ContextPart],
     ) -> None:
         # The transcript owns the history, so checkpoints last only as long as the attempt.
         self._graph = graph.copy({"checkpointer": InMemorySaver()})
         self._context, self._live = context, live
         thread: RunnableConfig = {"configurable": {"thread_id": live.run.turn.conversation}}
         self._config = merge_configs(thread, config, {"callbacks": [_Tokens(live.run)]})
-        self._history = [message for line in history for message in messages.to_messages(line)]
+        self._history = [message for part in history for message in messages.to_messages(part)]
         for number, message in enumerate(self._history):
             message.id = message.id or f"turnlane/{number}"
         self._asked: Counter[str] = Counter()

@@ -19,7 +19,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command
 from pydantic_core import to_jsonable_python
 
-from turnlane.agents.durable.history import Line
+from turnlane.agents.durable.history import ContextPart
 from turnlane.agents.durable.prompt import Prompt
 from turnlane.agents.durable.record import Call, Response, Result
 
@@ -36,13 +36,13 @@ def to_human(prompt: Prompt) -> HumanMessage:
     return HumanMessage([text, *images] if images else prompt.text, id=f"turnlane:{prompt.id}")
 
 
-def to_messages(line: Line) -> Iterator[BaseMessage]:
-    if isinstance(line, Prompt):
-        yield to_human(line)
+def to_messages(part: ContextPart) -> Iterator[BaseMessage]:
+    if isinstance(part, Prompt):
+        yield to_human(part)
         return
     # A provider's ids need not be unique, and LangGraph merges messages that share one.
-    yield _to_ai(line).model_copy(update={"id": None})
-    for call in line.calls:
+    yield _to_ai(part).model_copy(update={"id": None})
+    for call in part.calls:
         yield ToolMessage(call.result or "", tool_call_id=call.id, name=call.name)
 
 

@@ -12,24 +12,24 @@ from turnlane.core.records.entries import (
     Event,
     File,
     Frozen,
+    ItemRow,
     Notice,
     Origin,
-    Said,
 )
+from turnlane.core.records.events import Channel, Offer, ReceiptRow, Source, Subject
 from turnlane.core.records.lanes import (
     Asking,
     Conversation,
     Lane,
     Line,
     Live,
-    Log,
     Rendering,
     Retry,
+    UpdateRow,
     Urgent,
 )
-from turnlane.core.records.outbox import Destination, Parcel
-from turnlane.core.records.sources import Channel, Offer, Seen, Source, Subject
-from turnlane.core.records.turns import Chunk, Step, Turn
+from turnlane.core.records.outbox import Destination, OutboxRow
+from turnlane.core.records.turns import Chunk, Step, TurnRow
 from turnlane.core.records.workers import Definitions, DoorLease, Note, Worker
 
 __all__ = [
@@ -50,25 +50,25 @@ __all__ = [
     "Event",
     "File",
     "Frozen",
+    "ItemRow",
     "Lane",
     "Line",
     "LineName",
     "Live",
-    "Log",
     "Note",
     "Notice",
     "Offer",
     "Origin",
-    "Parcel",
+    "OutboxRow",
+    "ReceiptRow",
     "Record",
     "Rendering",
     "Retry",
-    "Said",
-    "Seen",
     "Source",
     "Step",
     "Subject",
-    "Turn",
+    "TurnRow",
+    "UpdateRow",
     "Urgent",
     "Worker",
 ]

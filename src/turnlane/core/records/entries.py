@@ -4,12 +4,12 @@ from typing import Literal
 
 from msgspec import Raw, field
 
-from turnlane.core.model import (
+from turnlane.core.records.base import EMPTY, NULL, Address, LineName, Record
+from turnlane.core.types import (
     ItemKind,
     Kind,
     Mode,
 )
-from turnlane.core.records.base import EMPTY, NULL, Address, LineName, Record
 
 
 class Origin(Record):
@@ -108,7 +108,7 @@ class Blob(Record):
     data: bytes
 
 
-class Said(Record):
+class ItemRow(Record):
     """A transcript item's header."""
 
     conversation: str

@@ -4,14 +4,14 @@ from typing import Any
 
 from msgspec import field
 
-from turnlane.core.model import (
+from turnlane.core.policy import Preset
+from turnlane.core.records.base import Address, LineName, Record
+from turnlane.core.types import (
     Cause,
     LaneState,
     Question,
     Update,
 )
-from turnlane.core.policy import Preset
-from turnlane.core.records.base import Address, LineName, Record
 
 
 class Conversation(Record):
@@ -143,7 +143,7 @@ class Lane(Record):
         return 1 if "feedback" in self.lines else 0
 
 
-class Log(Record):
+class UpdateRow(Record):
     """The updates of one commit to one conversation. `seq` is that of the last."""
 
     conversation: str

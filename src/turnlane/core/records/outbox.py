@@ -2,11 +2,11 @@
 
 from msgspec import Raw
 
-from turnlane.core.model import (
+from turnlane.core.records.base import NULL, Record
+from turnlane.core.types import (
     OutgoingKind,
     Question,
 )
-from turnlane.core.records.base import NULL, Record
 
 
 class Destination(Record):
@@ -25,7 +25,7 @@ class Destination(Record):
     claim: int = 0
 
 
-class Parcel(Record):
+class OutboxRow(Record):
     """An outbox row. A reply refers to its `body`; a notice or a question holds its text."""
 
     conversation: str

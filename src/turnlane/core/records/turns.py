@@ -4,16 +4,16 @@ from typing import Literal
 
 from msgspec import Raw, field
 
-from turnlane.core.model import (
+from turnlane.core.records.base import NULL, Record
+from turnlane.core.types import (
     Cause,
     IfUncertain,
     TurnState,
     Update,
 )
-from turnlane.core.records.base import NULL, Record
 
 
-class Turn(Record):
+class TurnRow(Record):
     """A turn. `attempt` counts every run, and `tries` those that `max_attempts` limits."""
 
     conversation: str

@@ -5,7 +5,7 @@ import base64
 from acp import schema
 
 from turnlane.core.errors import NotFound
-from turnlane.core.model import Attachment, Upload
+from turnlane.core.types import Attachment, Upload
 
 Block = (
     schema.TextContentBlock

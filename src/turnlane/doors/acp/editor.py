@@ -10,7 +10,7 @@ from typing import Any
 import acp
 from acp import schema
 
-from turnlane.core.model import Item, LaneStatus, Question, Update
+from turnlane.core.types import Item, LaneStatus, Question, Update
 from turnlane.doors.acp import content
 
 #: A question's options are bare texts, and ACP wants each one marked as allowing or rejecting.

@@ -14,7 +14,7 @@ from acp import RequestError, schema
 from turnlane.client import Client
 from turnlane.client.watcher import RemoteWatcher
 from turnlane.core.errors import AlreadyRead, Invalid, NotFound, Stale, TurnlaneError
-from turnlane.core.model import Item, Message, Question, TurnInfo, Update, Upload
+from turnlane.core.types import Item, Message, Question, TurnInfo, Update, Upload
 from turnlane.doors.acp.editor import Editor
 
 #: How far back a turn's own items, and the turn itself, are looked for.

@@ -13,7 +13,7 @@ from turnlane.core.errors import Invalid
 from turnlane.extras import required
 
 if TYPE_CHECKING:
-    from turnlane.runtime.attempts import Agent
+    from turnlane.runtime.turn import Agent
 
 
 def choose(

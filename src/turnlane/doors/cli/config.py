@@ -14,7 +14,7 @@ from turnlane.core.policy import Fields, Policy
 from turnlane.doors.cli import files
 
 if TYPE_CHECKING:
-    from turnlane.runtime.door import Door
+    from turnlane.inbox.port import Door
 
 DEFAULT_PATH = Path("turnlane.toml")
 

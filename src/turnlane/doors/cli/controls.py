@@ -7,7 +7,7 @@ import msgspec
 
 from turnlane.client import Client
 from turnlane.core.errors import Invalid
-from turnlane.core.model import Resolution, Status, StopQueue
+from turnlane.core.types import Resolution, Status, StopQueue
 from turnlane.doors.cli import reports
 from turnlane.doors.cli.remote import conversation_argument, lane_option, remote
 

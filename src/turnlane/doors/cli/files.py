@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from turnlane.core import limits
 from turnlane.core.errors import Invalid
-from turnlane.core.model import Upload
+from turnlane.core.types import Upload
 
 
 def upload(path: Path) -> Upload:

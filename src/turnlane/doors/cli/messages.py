@@ -12,11 +12,11 @@ from msgspec.structs import asdict
 from turnlane.client import Client
 from turnlane.core.errors import TurnlaneError
 from turnlane.core.limits import PAGE_ITEMS
-from turnlane.core.model import LaneState, Message, Mode, Question
+from turnlane.core.types import LaneState, Message, Mode, Question
 from turnlane.doors.cli import files, reports, words
 from turnlane.doors.cli.remote import conversation_argument, json_option, lane_option, remote
 from turnlane.doors.cli.terminal import inert
-from turnlane.doors.lines import json_line
+from turnlane.doors.json_text import unbroken_json
 
 #: How often a wait looks for something that needs a person.
 LOOK_S = 2
@@ -51,7 +51,7 @@ async def send(
     if wait:
         message = await _settled(client, message)
     if as_json:
-        click.echo(json_line(message))
+        click.echo(unbroken_json(message))
     elif not wait:
         click.echo(message.id)
         if message.waiting_for == "slot":  # its turn may have started in the same commit
@@ -92,12 +92,12 @@ async def status(client: Client, conversation: str | None, as_json: bool, **whic
     """Show a conversation, or else all with the workers and doors."""
     if conversation is not None:
         found = await client.status(conversation)
-        click.echo(json_line(found) if as_json else reports.status_report(found))
+        click.echo(unbroken_json(found) if as_json else reports.status_report(found))
         return
     page = await client.conversations(limit=PAGE_ITEMS if as_json else LISTED, **which)
     overview = await client.overview()
     if as_json:
-        click.echo(json_line(asdict(page) | asdict(overview)))
+        click.echo(unbroken_json(asdict(page) | asdict(overview)))
     else:
         click.echo(reports.overview_report(page, overview))
 
@@ -120,5 +120,5 @@ async def export(client: Client, conversation: str) -> None:
     after: Any = 0
     while after is not None:
         page = await client.transcript(conversation, after=after)
-        click.echo(b"".join(json_line(item) + b"\n" for item in page.items), nl=False)
+        click.echo(b"".join(unbroken_json(item) + b"\n" for item in page.items), nl=False)
         after = page.next

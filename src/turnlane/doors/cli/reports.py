@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import click
 from click.core import ParameterSource
 
-from turnlane.core.model import LaneStatus, Message, Overview, Page, Status, Summary
+from turnlane.core.types import LaneStatus, Message, Overview, Page, Status, Summary
 from turnlane.doors.cli import words
 from turnlane.doors.cli.terminal import one_line
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from turnlane.core.model import Cause, LaneStatus, Message, Reason, Summary, TurnInfo
+from turnlane.core.types import Cause, LaneStatus, Message, Reason, Summary, TurnInfo
 from turnlane.doors.cli.terminal import one_line
 
 _REASONS: dict[Reason, str] = {

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.types import Scope
 
 from turnlane.core.errors import Forbidden, Unauthorized
-from turnlane.core.model import Access
+from turnlane.core.types import Access
 
 Authorize = Callable[[Request, str | None], Awaitable[Access | None]]
 

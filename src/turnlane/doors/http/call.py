@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from starlette.requests import Request
 
 from turnlane.core.errors import Forbidden
-from turnlane.core.model import (
+from turnlane.core.types import (
     Access,
     Attachment,
     Item,
@@ -21,7 +21,7 @@ from turnlane.core.model import (
 )
 
 if TYPE_CHECKING:
-    from turnlane.inbox import Inbox
+    from turnlane.inbox.inbox import Inbox
 
 
 @dataclass(slots=True)

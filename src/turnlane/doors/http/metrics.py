@@ -14,10 +14,11 @@ from prometheus_client.core import (
 from starlette.requests import Request
 from starlette.responses import Response
 
-from turnlane.runtime.measures import COMMIT_BUCKETS, Backlog, Measures, Tally
+from turnlane.runtime.measures import Backlog, Measures
+from turnlane.runtime.tally import COMMIT_BUCKETS, Tally
 
 if TYPE_CHECKING:
-    from turnlane.inbox import Inbox
+    from turnlane.inbox.inbox import Inbox
 
 
 def endpoint(inbox: "Inbox") -> Callable[[Request], Awaitable[Response]]:

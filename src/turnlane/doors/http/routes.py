@@ -16,7 +16,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from turnlane.core.errors import Invalid, TooLarge
-from turnlane.core.model import (
+from turnlane.core.types import (
     Item,
     Message,
     Overview,

@@ -9,8 +9,8 @@ from typing import Annotated, Any, ClassVar, Literal
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from turnlane.core import limits
-from turnlane.core.model import LaneState, Mode, Resolution, StopQueue, TurnState
 from turnlane.core.policy import Count, Preset, Seconds
+from turnlane.core.types import LaneState, Mode, Resolution, StopQueue, TurnState
 
 #: JSON may spell one byte of text with six, as in `\u0000`.
 ESCAPED = 6

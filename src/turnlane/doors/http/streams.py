@@ -11,9 +11,9 @@ from starlette.types import Receive, Scope, Send
 
 from turnlane.core.errors import TurnlaneError
 from turnlane.core.limits import KIB
-from turnlane.core.model import Update
+from turnlane.core.types import Update
 from turnlane.doors.http.call import Call
-from turnlane.doors.lines import json_line
+from turnlane.doors.json_text import unbroken_json
 from turnlane.runtime.watchers import Watcher
 
 PING_S = 10
@@ -60,7 +60,7 @@ class _EventStream(EventSourceResponse):
 
 
 def _frame(update: msgspec.Struct) -> bytes:
-    data = b"data: %b\n\n" % json_line(update)
+    data = b"data: %b\n\n" % unbroken_json(update)
     if not isinstance(update, Update):
         return data
     number = b"" if update.seq is None else b"id: %d\n" % update.seq

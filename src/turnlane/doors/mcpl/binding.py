@@ -5,11 +5,11 @@ from typing import TypeVar
 
 from msgspec import Raw
 
-from turnlane.core import sources
-from turnlane.core.command import GLOBAL
+from turnlane.core.events import sources
+from turnlane.core.machine.command import GLOBAL
+from turnlane.core.machine.state import State
 from turnlane.core.records import Address, Channel, Origin, Source
-from turnlane.core.state import State
-from turnlane.runtime.door import Port
+from turnlane.inbox.port import Port
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from turnlane.core.limits import TEXT_BYTES, URL_BYTES
-from turnlane.core.model import Attachment, Upload
+from turnlane.core.types import Attachment, Upload
 from turnlane.doors.mcpl.fields import Fields
 from turnlane.doors.mcpl.rpc import Json
 

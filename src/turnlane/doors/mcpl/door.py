@@ -5,13 +5,13 @@ from os import PathLike
 from typing import Any, NamedTuple
 
 from turnlane.core import limits
-from turnlane.core.command import GLOBAL
 from turnlane.core.content import Content
-from turnlane.core.effects import Render
 from turnlane.core.errors import Invalid, RetryLater, TurnlaneError, Undeliverable
-from turnlane.core.model import Tool
+from turnlane.core.machine.command import GLOBAL
+from turnlane.core.machine.effects import Render
 from turnlane.core.policy import Policy
-from turnlane.doors.mcpl import relay, requests
+from turnlane.core.types import Tool
+from turnlane.doors.mcpl import forwarding, requests
 from turnlane.doors.mcpl.binding import Binding
 from turnlane.doors.mcpl.channels import descriptor
 from turnlane.doors.mcpl.connection import Connection
@@ -23,8 +23,8 @@ from turnlane.doors.mcpl.routing import RouteFunction, Router
 from turnlane.doors.mcpl.rpc import RpcError
 from turnlane.doors.mcpl.session import Setup
 from turnlane.doors.mcpl.toolbox import Toolbox
-from turnlane.runtime.door import Port
-from turnlane.runtime.outbox import Outgoing
+from turnlane.inbox.port import Port
+from turnlane.runtime.outgoing import Outgoing
 
 
 class _Attached(NamedTuple):
@@ -92,13 +92,13 @@ class Mcpl:
 
     async def attach(self, port: Port) -> None:
         binding = Binding(port, self.name, self.source, self._endpoint.binding(self.source))
-        connection, shared = Connection(), await port.read(GLOBAL, relay.is_shared)
+        connection, shared = Connection(), await port.read(GLOBAL, forwarding.is_shared)
         toolbox = Toolbox(binding, connection, shared=shared)
         await binding.bind(self._configured, self._legacy)
         await toolbox.refresh()
         self._attached = _Attached(binding, connection, toolbox)
         if shared:
-            port.spawn(relay.follow(binding, connection, toolbox.call_here, toolbox.refresh))
+            port.spawn(forwarding.follow(binding, connection, toolbox.call_here, toolbox.refresh))
 
     async def run(self, port: Port) -> None:
         binding, connection, toolbox = self._parts()

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from turnlane.core.command import GLOBAL
 from turnlane.core.errors import TurnlaneError
+from turnlane.core.machine.command import GLOBAL
 from turnlane.core.policy import backoff
-from turnlane.core.workers import Report
-from turnlane.runtime.door import Port
+from turnlane.core.workers.door_leases import Report
+from turnlane.inbox.port import Port
 
 log = logging.getLogger("turnlane.mcpl")
 

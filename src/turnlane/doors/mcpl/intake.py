@@ -7,11 +7,11 @@ from collections.abc import Awaitable
 import msgspec
 
 from turnlane.core import content, limits
-from turnlane.core.command import GLOBAL
 from turnlane.core.errors import Invalid, QueueFull, TooLarge
-from turnlane.core.events import Push
-from turnlane.core.model import Receipt
+from turnlane.core.events.push import Push
+from turnlane.core.machine.command import GLOBAL
 from turnlane.core.records import MAIN
+from turnlane.core.types import Receipt
 from turnlane.doors.mcpl.binding import Binding
 from turnlane.doors.mcpl.fields import Fields, Malformed, echoed
 from turnlane.doors.mcpl.frames import Occurrence, read_message, read_push, refusal_reason

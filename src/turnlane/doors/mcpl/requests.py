@@ -5,14 +5,14 @@ import asyncio
 import msgspec
 
 from turnlane.core import content
-from turnlane.core.effects import Render
 from turnlane.core.errors import Undeliverable
+from turnlane.core.machine.effects import Render
 from turnlane.core.records import NULL, Notice
 from turnlane.doors.mcpl.content import read_content, write_content
 from turnlane.doors.mcpl.fields import Fields
 from turnlane.doors.mcpl.rpc import INTERNAL_ERROR, METHOD_NOT_FOUND, TRY_AGAIN, Json, RpcError
 from turnlane.doors.mcpl.session import ANSWER_S, Session
-from turnlane.runtime.outbox import Outgoing
+from turnlane.runtime.outgoing import Outgoing
 
 #: Servers answer a passing fault and a lasting one alike, so those errors get this many tries.
 PUBLISH_TRIES = 8

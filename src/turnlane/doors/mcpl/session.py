@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from importlib import metadata
 
-from turnlane.core import sources
+from turnlane.core.events import sources
 from turnlane.core.records import Source
 from turnlane.doors.mcpl.binding import Binding
 from turnlane.doors.mcpl.channels import Channels

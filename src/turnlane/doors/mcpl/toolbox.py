@@ -4,9 +4,9 @@ from functools import partial
 
 from turnlane.core import limits
 from turnlane.core.errors import NotDone, StoreUnavailable, TurnlaneError
-from turnlane.core.model import Tool
 from turnlane.core.records import Source
-from turnlane.doors.mcpl import relay, tools
+from turnlane.core.types import Tool
+from turnlane.doors.mcpl import forwarding, tools
 from turnlane.doors.mcpl.binding import Binding
 from turnlane.doors.mcpl.connection import Connection
 from turnlane.doors.mcpl.rpc import Json, RpcError
@@ -67,5 +67,5 @@ class Toolbox:
             raise NotDone(str(error)) from None
         request = {"path": tool["path"], "name": tool["name"], "arguments": arguments}
         if self._shared and not self._connection.is_held:
-            return await relay.ask_holder(self._binding, request)
+            return await forwarding.ask_holder(self._binding, request)
         return await self.call_here(request)

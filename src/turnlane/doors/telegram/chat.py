@@ -4,10 +4,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from turnlane.core.errors import NotFound, Repeated
-from turnlane.core.model import LaneStatus
+from turnlane.core.types import LaneStatus
 from turnlane.doors.telegram.arrival import Arrival
-from turnlane.runtime.commands import Commands
-from turnlane.runtime.door import Port
+from turnlane.inbox.commands import Commands
+from turnlane.inbox.port import Port
 
 #: Overheard talk leaves its message's own key unused, since an edit may yet mention the bot.
 OVERHEARD = "overheard"

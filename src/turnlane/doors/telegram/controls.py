@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from turnlane.core import errors
-from turnlane.core.model import LaneStatus, Question
+from turnlane.core.types import LaneStatus, Question
 from turnlane.doors.telegram.chat import Chat
 
 LISTED = 10

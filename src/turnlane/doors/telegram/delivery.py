@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from turnlane.core.errors import RetryLater, Undeliverable
-from turnlane.core.model import Attachment
+from turnlane.core.types import Attachment
 from turnlane.doors.telegram import questions
 from turnlane.doors.telegram.api import ApiError, BotApi
 from turnlane.doors.telegram.arrival import Place
 from turnlane.doors.telegram.formatting import Formatted, from_markdown
-from turnlane.runtime.outbox import Outgoing
+from turnlane.runtime.outgoing import Outgoing
 
 #: A longer text goes as a file. It would be over 25 messages, and minutes of flood waits.
 CHAT_CHARACTERS = 100_000

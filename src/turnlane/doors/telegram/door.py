@@ -20,8 +20,8 @@ from turnlane.doors.telegram.indicator import Indicator
 from turnlane.doors.telegram.intake import Intake
 from turnlane.doors.telegram.polling import Poller
 from turnlane.doors.telegram.wire import Party
-from turnlane.runtime.door import Port
-from turnlane.runtime.outbox import Outgoing
+from turnlane.inbox.port import Port
+from turnlane.runtime.outgoing import Outgoing
 
 log = logging.getLogger("turnlane.telegram")
 

@@ -5,11 +5,11 @@ from contextlib import suppress
 from itertools import count
 
 from turnlane.core.errors import TurnlaneError
-from turnlane.core.model import LaneState, LaneStatus
 from turnlane.core.policy import backoff
+from turnlane.core.types import LaneState, LaneStatus
 from turnlane.doors.telegram.api import ApiError, BotApi
 from turnlane.doors.telegram.arrival import PREFIX, Place
-from turnlane.runtime.commands import Commands
+from turnlane.inbox.commands import Commands
 
 #: Telegram shows the indicator for five seconds.
 REPEAT_S = 4.0

@@ -6,14 +6,14 @@ from contextlib import nullcontext
 from itertools import count
 
 from turnlane.core import errors
-from turnlane.core.model import Message, Upload
 from turnlane.core.policy import backoff
+from turnlane.core.types import Message, Upload
 from turnlane.doors.telegram import controls, questions, talk
 from turnlane.doors.telegram.api import DOWNLOAD_BYTES, ApiError, BotApi
 from turnlane.doors.telegram.arrival import Arrival
 from turnlane.doors.telegram.chat import Chat
 from turnlane.doors.telegram.wire import File
-from turnlane.runtime.door import Port
+from turnlane.inbox.port import Port
 
 log = logging.getLogger("turnlane.telegram")
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from turnlane.core.errors import NotFound, Repeated, Stale
-from turnlane.core.model import Question
+from turnlane.core.types import Question
 from turnlane.doors.telegram.api import ApiError, BotApi
 from turnlane.doors.telegram.chat import Chat
 from turnlane.doors.telegram.controls import waiting_for_answer

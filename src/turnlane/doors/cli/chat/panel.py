@@ -1,6 +1,6 @@
 """The lines under the reply: the lane's state, its queue, and the way out."""
 
-from turnlane.core.model import LaneStatus
+from turnlane.core.types import LaneStatus
 from turnlane.doors.cli import words
 from turnlane.doors.cli.terminal import one_line
 

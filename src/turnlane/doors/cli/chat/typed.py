@@ -8,7 +8,7 @@ from typing import Any
 
 from turnlane.core.errors import Invalid
 from turnlane.core.limits import check_choice
-from turnlane.core.model import Mode, Resolution, Upload
+from turnlane.core.types import Mode, Resolution, Upload
 from turnlane.doors.cli import files
 from turnlane.doors.cli.chat.view import View
 from turnlane.doors.cli.controls import parse_result

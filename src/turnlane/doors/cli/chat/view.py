@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from turnlane.client import Client
 from turnlane.client.watcher import RemoteWatcher
 from turnlane.core.errors import NotFound, ShuttingDown, StoreUnavailable
-from turnlane.core.model import Item, LaneStatus, Update
+from turnlane.core.types import Item, LaneStatus, Update
 from turnlane.doors.cli.terminal import inert, one_line
 
 #: Text in pieces, each with the name of its style.

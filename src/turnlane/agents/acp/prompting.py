@@ -1,0 +1,168 @@
+"""One attempt: gives the agent each of the turn's entries once, and follows its prompts."""
+
+import asyncio
+import base64
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any
+
+from acp import schema
+
+from turnlane.agents.acp.display import Display
+from turnlane.agents.acp.process import SET_UP_S, AgentError, Process, Prompt, Refused
+from turnlane.agents.acp.sessions import Session
+from turnlane.agents.durable import prompt as wording
+from turnlane.core.errors import NotDone
+from turnlane.core.limits import ATTACHMENT_BYTES
+from turnlane.core.types import Message
+from turnlane.runtime.turn import Turn
+
+#: How much of a message its step shows to the person who has to resolve it.
+EXCERPT_CHARACTERS = 200
+
+_GO_ON = "You were interrupted. Go on from where you stopped, and repeat nothing that is done."
+_GO_ON_AFRESH = (
+    "You were interrupted while working on the request below, in a session that is now lost. "
+    "Some of the work may be done. Check before you repeat anything, and go on from there."
+)
+
+
+class Prompter:
+    def __init__(self, turn: Turn, process: Process, session: Session, display: Display) -> None:
+        self._turn, self._process, self._session, self._display = turn, process, session, display
+        #: A prompt that has begun and is not yet being followed.
+        self._next: Prompt | None = None
+        #: Starts the prompt that is owed, when steering came too late for the one in flight.
+        self._owed: Callable[[], Awaitable[object]] | None = None
+        self._stopped = False
+
+    async def run(self) -> None:
+        """However it ends, it leaves no prompt running in the session."""
+        try:
+            await self._begin()
+            while prompt := self._next:
+                if self._stopped:
+                    raise asyncio.CancelledError  # `_send` put it off, to store its step's outcome
+                self._next = self._owed = None
+                await self._follow(prompt)
+                if self._owed:
+                    await self._owed()
+        finally:
+            await self._process.cancel(self._session.id)
+
+    async def _begin(self) -> None:
+        """Prompt with whatever no earlier attempt gave the agent, or else ask it to go on."""
+        given: list[Message] = []
+        left = list(self._turn.messages)
+        while left:
+            ids = await self._step(left, partial(self._send, earlier=given))
+            if self._next:
+                return
+            # A person who resolves a step as done gives no ids, and that step was the last.
+            count = len(ids) if isinstance(ids, list) and ids[:1] == [left[0].id] else len(left)
+            given, left = given + left[:count], left[count:]
+        await self._send(await self._go_on(given))
+
+    async def _step(
+        self, entries: Sequence[Message], give: Callable[[list[Any]], Awaitable[None]]
+    ) -> Any:
+        """Named for the first entry, as a later attempt cannot tell where the batch ended."""
+        blocks = await self._blocks(entries)
+
+        async def give_once() -> list[str]:
+            await give(blocks)
+            return [entry.id for entry in entries]
+
+        shown = {"text": entries[0].text[:EXCERPT_CHARACTERS]}
+        return await self._turn.step(f"prompt {entries[0].id}", give_once, input=shown)
+
+    async def _send(self, blocks: list[Any], earlier: Sequence[Message] = ()) -> None:
+        """Start a prompt, and return at the agent's first update or answer."""
+        if earlier:
+            blocks = await self._go_on(earlier) + blocks
+        prompt = self._next = self._process.prompt(self._session.id, blocks)
+        try:
+            await prompt.begun.wait()
+        except asyncio.CancelledError:
+            # Its answer to a cancel proves that it got the prompt, so a quick Stop blocks nothing.
+            await self._process.cancel(self._session.id)
+            if not prompt.received:
+                raise
+            self._stopped = True
+        if not prompt.received:
+            try:
+                prompt.answer.result()
+            except Refused as refusal:
+                raise NotDone(str(refusal)) from None
+
+    async def _go_on(self, given: Sequence[Message]) -> list[Any]:
+        if not self._session.replaced:
+            return [schema.TextContentBlock(text=_GO_ON)]
+        blocks = [schema.TextContentBlock(text=_GO_ON_AFRESH), *await self._blocks(given)]
+        if said := self._display.text:
+            blocks.append(schema.TextContentBlock(text=f"You had said so far:\n\n{said}"))
+        return blocks
+
+    async def _blocks(self, entries: Sequence[Message]) -> list[Any]:
+        words = await wording.prompt(entries, ATTACHMENT_BYTES if self._process.takes_images else 0)
+        images = [
+            schema.ImageContentBlock(
+                data=base64.b64encode(image.data).decode(), mime_type=image.media_type
+            )
+            for image in words.images
+        ]
+        return [schema.TextContentBlock(text=words.text), *images]
+
+    async def _follow(self, prompt: Prompt) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                steering = tasks.create_task(self._steer(prompt))
+                while (update := await prompt.updates.get()) is not None:
+                    await self._display.show(update, tasks)
+                await self._display.ended(prompt.answer.result().stop_reason)
+                if not (await asyncio.wait([steering], timeout=SET_UP_S))[0]:
+                    raise AgentError("The ACP agent never answered _session/steering.")
+        except* Exception as errors:
+            raise errors.exceptions[0] from None
+
+    async def _steer(self, prompt: Prompt) -> None:
+        """Fold entries into the prompt as they arrive, until it ends or one comes too late."""
+        if not self._process.can_steer:
+            return
+        changed = asyncio.Event()
+        prompt.answer.add_done_callback(lambda _: changed.set())
+        async with self._turn.inbox.updates(self._turn.conversation) as updates:
+
+            async def watch() -> None:
+                async for update in updates:
+                    if update.message or update.type == "reload":
+                        changed.set()
+
+            watching = asyncio.create_task(watch())
+            try:
+                while not (prompt.answer.done() or self._owed):
+                    changed.clear()
+                    if entries := await self._turn.fold():
+                        await self._fold_in(entries)
+                    else:
+                        await changed.wait()
+            finally:
+                watching.cancel()
+
+    async def _fold_in(self, entries: Sequence[Message]) -> None:
+        try:
+            await self._step(entries, self._inject)
+        except NotDone:
+            self._owed = partial(self._step, entries, self._send)
+
+    async def _inject(self, blocks: list[Any]) -> None:
+        try:
+            outcome = await self._process.steer(self._session.id, blocks)
+        except Refused:
+            raise NotDone from None
+        if outcome == "startedNewTurn":
+            # No answer would ever mark the end of that turn, so have it go on under a prompt.
+            await self._process.send_cancel(self._session.id)
+            self._owed = partial(self._send, [schema.TextContentBlock(text=_GO_ON)])
+        elif outcome != "injected":
+            raise NotDone

@@ -1,0 +1,1 @@
+"""What passes between the store and a door."""

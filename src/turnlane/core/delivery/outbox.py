@@ -1,0 +1,198 @@
+"""The outbox: one ordered stream per conversation and destination, delivered at least once."""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Raw
+
+from turnlane.core.limits import escape_id
+from turnlane.core.machine.command import Command
+from turnlane.core.machine.effects import Claim, Deliver
+from turnlane.core.machine.state import State
+from turnlane.core.machine.tables import DESTINATIONS, ENTRIES, OUTBOX, Need
+from turnlane.core.policy import YEAR_S, backoff
+from turnlane.core.reads import views
+from turnlane.core.records import Address, Body, Destination, OutboxRow
+from turnlane.core.types import OutgoingKind, Question, Update
+
+#: How long one try may take, and how much longer its claim keeps other workers away.
+DELIVERY_S = 120.0
+CLAIM_S = DELIVERY_S + 10.0
+
+
+def destination_of(state: State, address: Address | None) -> Destination | None:
+    """The stream for an address. No address means `deliver`, or `None` if no worker has one."""
+    if address is None and not (state.snapshot.definitions.deliver or "" in state.host.doors):
+        return None
+    address = address or Address()
+    key = escape_id(f"{address.door}/{address.destination}")
+    stored = state.get(DESTINATIONS, state.id, key)
+    return stored or Destination(state.id, key, address.door, address.destination)
+
+
+def enqueue(
+    state: State,
+    address: Address | None,
+    lane: str,
+    kind: OutgoingKind,
+    *,
+    text: str = "",
+    body: int | None = None,
+    question: Question | None = None,
+    reply_to: str | None = None,
+) -> None:
+    """Add a row at the end of its destination, if it has one."""
+    if (destination := destination_of(state, address)) is None:
+        return
+    destination.tail += 1
+    if destination.due is None:
+        _schedule(state, destination, 0.0)
+    state.save(destination)
+    # No key guards this id, and two workers may draw the same number if the clock is set back.
+    id = f"o{state.host.new_id():x}{state.host.worker[-8:]}"
+    key, number, now = destination.key, destination.tail, state.now
+    state.add(OutboxRow(state.id, key, number, id, lane, kind, now, text, body, question, reply_to))
+    state.conversation.outbox_pending += 1
+    state.log(Update("outbox.queued", lane=lane, outgoing=id))
+
+
+def _schedule(state: State, destination: Destination, seconds: float | None) -> None:
+    destination.worker, destination.decided = None, state.now
+    destination.due = None if seconds is None else state.now + seconds
+    state.save(destination)
+
+
+def _close(state: State, destination: Destination, row: OutboxRow, update: Update) -> None:
+    row.closed = state.now
+    state.save(row)
+    state.conversation.outbox_pending -= 1
+    destination.head += 1
+    _schedule(state, destination, 0.0 if destination.head <= destination.tail else None)
+    state.log(update)
+
+
+class Announce(Command[None]):
+    """A door's own notice, which goes through the outbox and into no transcript."""
+
+    lane: str
+    address: Address
+    text: str
+
+    def apply(self, state: State) -> None:
+        state.open()
+        enqueue(state, self.address, self.lane, "notice", text=self.text)
+
+
+class Dispatch(Command[None]):
+    """Claim the head of a destination for this worker, if it is still due."""
+
+    key: str
+
+    def needs(self) -> list[Need]:
+        return [(DESTINATIONS, (self.conversation, self.key))]
+
+    def apply(self, state: State) -> None:
+        destination = state.get(DESTINATIONS, state.id, self.key)
+        if not state.exists or not destination:
+            return
+        while destination.due is not None and destination.due <= state.now:
+            row = state.one(OUTBOX, state.id, self.key, destination.head)
+            if _is_moot(state, row):
+                update = Update("outbox.dropped", lane=row.lane, outgoing=row.id)
+                _close(state, destination, row, update)
+            else:
+                _claim(state, destination, row)
+
+
+def _is_moot(state: State, row: OutboxRow) -> bool:
+    """Whether it is a question that has closed while it waited to go out."""
+    if row.question is None:
+        return False
+    live = state.lane(row.lane).live
+    return not live or all(asking.question.id != row.question.id for asking in live.asking)
+
+
+def _claim(state: State, destination: Destination, row: OutboxRow) -> None:
+    body = views.body_of(state, row.body) if row.body else Body(0, row.text)
+    entry = state.get(ENTRIES, state.id, row.reply_to) if row.reply_to else None
+    reply_to = views.messages(state, [entry])[0] if entry else None
+    row.attempt += 1
+    state.save(row)
+    _schedule(state, destination, CLAIM_S)
+    destination.worker, destination.claim = state.host.worker, state.host.new_id()
+    state.do(
+        Deliver(
+            Claim(state.id, destination.key, destination.claim),
+            destination.door,
+            destination.destination,
+            row.id,
+            row.lane,
+            row.kind,
+            body.text,
+            views.attachments(state, body),
+            row.question,
+            reply_to,
+            row.attempt,
+            msgspec.json.decode(row.progress),
+        )
+    )
+
+
+class ClaimCommand(Command[bool]):
+    """A command from a delivery. Returns whether its claim still stood."""
+
+    claim: Claim
+
+    def needs(self) -> list[Need]:
+        return [(DESTINATIONS, (self.conversation, self.claim.key))]
+
+    def apply(self, state: State) -> bool:
+        destination = state.get(DESTINATIONS, state.id, self.claim.key)
+        if not destination or not destination.worker or destination.claim != self.claim.number:
+            return False
+        self.change(
+            state, destination, state.one(OUTBOX, state.id, destination.key, destination.head)
+        )
+        return True
+
+    def change(self, state: State, destination: Destination, row: OutboxRow) -> None:
+        raise NotImplementedError
+
+
+class SaveProgress(ClaimCommand):
+    """Keep how far a delivery has got, for its next try."""
+
+    progress: Raw
+
+    def change(self, state: State, destination: Destination, row: OutboxRow) -> None:
+        row.progress = self.progress
+        state.save(row)
+
+
+class Unclaim(ClaimCommand):
+    """The worker that claimed it is not delivering it, so it is due at once."""
+
+    def change(self, state: State, destination: Destination, row: OutboxRow) -> None:
+        _schedule(state, destination, 0.0)
+
+
+class Delivered(ClaimCommand):
+    """How a try ended. A `retrying` one waits `seconds`, or with none backs off."""
+
+    outcome: Literal["delivered", "retrying", "failed"]
+    error: str | None = None
+    seconds: float | None = None
+
+    def change(self, state: State, destination: Destination, row: OutboxRow) -> None:
+        row.error = self.error
+        update = Update(f"outbox.{self.outcome}", lane=row.lane, outgoing=row.id)
+        update.attempt, update.data = row.attempt, self.error and {"error": self.error}
+        if self.outcome == "retrying":
+            seconds = backoff(row.attempt) if self.seconds is None else self.seconds
+            _schedule(state, destination, min(max(seconds, 0.01), YEAR_S))
+            state.save(row)
+            update.due = views.moment_if(destination.due)
+            state.log(update)
+        else:
+            state.conversation.outbox_failed += self.outcome == "failed"
+            _close(state, destination, row, update)

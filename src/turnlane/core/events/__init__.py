@@ -1,0 +1,1 @@
+"""Events from sources: their admission, their subjects and their renders."""

@@ -1,0 +1,118 @@
+"""Appends to the transcript: entries as a turn reads them, replies, partials and notices."""
+
+import msgspec
+
+from turnlane.core.content import Content
+from turnlane.core.delivery import outbox
+from turnlane.core.events import subjects
+from turnlane.core.history.bodies import add_body
+from turnlane.core.lanes import lines
+from turnlane.core.machine.state import State, turn_id
+from turnlane.core.machine.tables import ALL, BODIES, STEPS, STEPS_OF, SUBJECTS, Need
+from turnlane.core.reads import views
+from turnlane.core.records import Entry, ItemRow, Lane, TurnRow
+from turnlane.core.types import ItemKind, Update
+
+
+def append(
+    state: State, kind: ItemKind, lane: str, turn: TurnRow | None, content: Content
+) -> ItemRow:
+    """Add an item that has content of its own."""
+    body = add_body(state, content)
+    state.conversation.items += 1
+    number = turn.number if turn else None
+    id = f"{kind[0]}{body.id:x}"
+    item = ItemRow(state.id, state.conversation.items, kind, id, lane, state.now, body.id, number)
+    state.add(item)
+    return item
+
+
+def needs_to_read(entries: list[Entry]) -> list[Need]:
+    """What `read` will load, with the bodies that the agent is then given."""
+    needs: list[Need] = []
+    for entry in entries:
+        needs.append((BODIES, (entry.body,)))
+        if entry.event and entry.event.subject:
+            needs.append((SUBJECTS, entry.event.subject))
+    return needs
+
+
+def read(state: State, lane: Lane, turn: TurnRow, entries: list[Entry]) -> None:
+    """Move entries from the queue to the transcript. Nothing else shows one to the agent."""
+    conversation, id = state.conversation, turn_id(turn.number)
+    for entry in entries:
+        _claim_reply(lane, turn, entry)
+        lines.leave(state, state.lane(entry.lane), entry)
+        entry.turn = turn.number
+        turn.entries.append(entry.id)
+        conversation.items += 1
+        position = conversation.items
+        state.add(
+            ItemRow(
+                state.id,
+                position,
+                entry.kind,
+                entry.id,
+                lane.name,
+                entry.created,
+                entry.body,
+                turn.number,
+                entry.sender,
+                entry.source,
+            )
+        )
+        if entry.kind == "message":
+            lane.message_turn, lane.rounds = turn.number, 0
+        elif entry.event:
+            subjects.mark_read(state, entry)
+        state.log(
+            Update(
+                f"{entry.kind}.read", lane=lane.name, message=entry.id, turn=id, position=position
+            )
+        )
+    state.save(turn)
+    state.touch(lane)
+
+
+def _claim_reply(lane: Lane, turn: TurnRow, entry: Entry) -> None:
+    """A reply answers the newest message, or else the newest waking event with an address."""
+    if entry.kind == "message":
+        strength = 3
+    elif entry.line == "waking":
+        strength = 2 if entry.address else 1
+    else:
+        return
+    if (strength, entry.number) > turn.claim:
+        turn.claim, turn.reply_to = (strength, entry.number), entry.id
+        if strength > 1:
+            lane.address, lane.reply_to = entry.address, entry.id
+
+
+def notify(state: State, lane: Lane, turn: TurnRow, text: str) -> None:
+    """Tell the person something, in the transcript and through the outbox."""
+    item = append(state, "notice", lane.name, turn, Content(text))
+    id = turn_id(turn.number)
+    state.log(Update("notice.added", lane=lane.name, turn=id, position=item.position))
+    outbox.enqueue(state, lane.address, lane.name, "notice", text=text, reply_to=turn.reply_to)
+
+
+def partial_of(state: State, turn: TurnRow) -> Content | None:
+    """A cut turn's streamed text and steps, or `None` for a failed turn that has neither."""
+    if turn.steps:
+        state.scan(STEPS_OF, (state.id, turn.number), "", ALL)
+    steps = [s for s in state.known(STEPS) if s.turn == turn.number and s.if_uncertain]
+    steps.sort(key=lambda step: step.order)
+    text = views.partial(state, turn)
+    if turn.state == "failed" and not (text or steps):
+        return None
+    data = {
+        "steps": [
+            {"name": s.name, "input": s.input, "result": s.result}
+            for s in steps
+            if s.state == "done"
+        ],
+        "unfinished": [
+            {"name": s.name, "input": s.input} for s in steps if s.state in ("uncertain", "unknown")
+        ],
+    }
+    return Content(text, data=msgspec.Raw(msgspec.json.encode(data)))

@@ -1,0 +1,79 @@
+"""A person's controls of a lane: Stop, Resume and Release."""
+
+from turnlane.core.errors import NotFound, NotResumable
+from turnlane.core.lanes import forecast, holding, lines, sending
+from turnlane.core.machine.command import LaneCommand, owner_of
+from turnlane.core.machine.effects import Owner
+from turnlane.core.machine.state import State, turn_id, turn_number
+from turnlane.core.machine.tables import TURNS
+from turnlane.core.records import Lane, Urgent
+from turnlane.core.types import StopQueue, Update
+
+
+class Stop(LaneCommand[Owner | None]):
+    """End what runs or is about to. Returns the attempt that has yet to exit, if any."""
+
+    turn: str | None = None
+    queue: StopQueue = "hold"
+
+    def apply(self, state: State) -> Owner | None:
+        state.must_exist()
+        lane = self._target(state)
+        if lane is None:
+            return None
+        active = lane.live or forecast.next_turn(lane, state.rules)
+        if self.queue == "discard":
+            for message in lines.whole(state, lane, *lines.MESSAGES):
+                sending.withdraw(state, lane, message)
+        if not active:
+            return None
+        holding.tell_to_end(state, lane, "stop")
+        holding.call_off_retry(state, lane, "stop")
+        holding.call_off_resume(state, lane, "stop")
+        if self.queue != "keep":
+            holding.hold(state, lane)
+        return owner_of(lane) if lane.live else None
+
+    def _target(self, state: State) -> Lane | None:
+        if self.turn is None:
+            return state.lane(self.lane)
+        turn = state.get(TURNS, state.id, turn_number(self.turn))
+        if turn is None:
+            raise NotFound(f"There is no turn {self.turn!r} in {state.id!r}. Check its status.")
+        lane = state.lane(turn.lane)
+        return lane if lane.message_turn <= turn.number else None
+
+
+class Resume(LaneCommand[None]):
+    """Run the latest turn again, with what it had read and nothing else."""
+
+    def apply(self, state: State) -> None:
+        state.must_exist()
+        lane = state.lane(self.lane)
+        holding.must_not_be_blocked(lane)
+        now_in = forecast.lane_state(lane, forecast.next_turn(lane, state.rules))
+        if now_in != "interrupted":
+            raise NotResumable(
+                f"The lane {lane.name!r} is {now_in}, and only an interrupted lane can be resumed. "
+                "Check its status, or send a message."
+            )
+        turn = state.turn(lane.turn)
+        turn.again, turn.tries, turn.crashes = True, 0, 0
+        turn.put_off, turn.put_off_noticed = None, False
+        state.save(turn)
+        lane.urgent.append(Urgent(state.now))
+        state.log(Update("turn.resumed", lane=lane.name, turn=turn_id(turn.number)))
+        holding.set_paused(state, lane, False)
+
+
+class Release(LaneCommand[None]):
+    """Queue the held messages again, in their order, and end the pause."""
+
+    def apply(self, state: State) -> None:
+        state.must_exist()
+        lane = state.lane(self.lane)
+        holding.must_not_be_blocked(lane)
+        for message in lines.whole(state, lane, "held"):
+            holding.release(state, lane, message)
+        if lane.paused:
+            holding.set_paused(state, lane, False)

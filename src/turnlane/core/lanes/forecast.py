@@ -1,0 +1,145 @@
+"""What starts next, when, and why not sooner. The scheduler and every status ask here."""
+
+from msgspec import Struct
+
+from turnlane.core.lanes import lines
+from turnlane.core.limits import RENDER_S
+from turnlane.core.machine.state import State
+from turnlane.core.policy import Rules
+from turnlane.core.records import Entry, Lane
+from turnlane.core.types import LaneState, Reason
+
+
+class Next(Struct, gc=False):
+    """A turn starts by itself at `due`, if a slot is free. Until then it waits for `reason`."""
+
+    due: float
+    reason: Reason
+
+
+def next_turn(lane: Lane, rules: Rules) -> Next | None:
+    """The lane's next turn, or `None` if there will be none until something else happens."""
+    if lane.live or lane.uncertain:
+        return None
+    if lane.retry:
+        return Next(lane.retry.at, "retry")
+    if lane.urgent:
+        return Next(max(lane.urgent[0].at, lane.ended), "slot")
+    if lane.paused or not lane.lines:
+        return None
+    if rules.follow and "feedback" in lane.lines:
+        due = lane.ended
+    elif arrivals := lines.ready_arrivals(lane):
+        oldest, newest = arrivals
+        due = max(min(newest + rules.window, oldest + rules.max_wait), lane.ended)
+    else:
+        return None
+    if lane.rendering and lane.rendering.entries:
+        return Next(max(due, lane.rendering.deadline), "render")
+    return Next(due, "window")
+
+
+def lane_state(lane: Lane, upcoming: Next | None) -> LaneState:
+    if lane.live:
+        return "asking" if lane.live.asking and not lane.live.ending else "running"
+    if lane.uncertain:
+        return "blocked"
+    if upcoming:
+        return "waiting"
+    return "interrupted" if lane.resumable else "idle"
+
+
+def lane_wait(upcoming: Next | None, now: float) -> tuple[Reason | None, float | None]:
+    """Why a lane's next turn has not started, and until when if that is known."""
+    if upcoming is None:
+        return None, None
+    return (upcoming.reason, upcoming.due) if upcoming.due > now else ("slot", None)
+
+
+def entry_wait(state: State, entry: Entry) -> tuple[Reason | None, float | None]:
+    """Why an entry is still unread, and until when if that is known."""
+    if entry.line is None:
+        return None, None
+    lane, rules = state.lane(entry.lane), state.rules
+    if entry.line == "quiet":
+        return "wake", None
+    if lane.uncertain:
+        return "resolution", None
+    if entry.line == "held" or lane.paused:
+        return "person", None
+    if entry.line == "feedback" and not rules.follow:
+        return "wake", None
+    if lane.live:
+        return ("person" if lane_state(lane, None) == "asking" else "turn"), None
+    if not lane.retry and _is_behind(lane, entry, rules):
+        return "turn", None
+    return lane_wait(next_turn(lane, rules), state.now)
+
+
+def _is_behind(lane: Lane, entry: Entry, rules: Rules) -> bool:
+    if lane.urgent:
+        return lane.urgent[0].entry != entry.id
+    if entry.kind == "message" and rules.drain == "one":
+        for name, line in lane.lines.items():
+            if line.head < entry.rank and name in lines.QUEUED:
+                return True
+    return False
+
+
+def settle(state: State) -> None:
+    """Work out the state and due time of each changed lane, and store it."""
+    while state.unsettled:
+        name, lane = state.unsettled.popitem()
+        if state.departures:
+            lines.find_ends(state, lane)
+        upcoming = next_turn(lane, state.rules)
+        if upcoming and upcoming.due > state.now and clamp_to_now(lane, state.now):
+            upcoming = next_turn(lane, state.rules)
+        now_in = lane_state(lane, upcoming)
+        if now_in != lane.state:
+            recount(state, lane.state, now_in)
+            lane.state = now_in
+        lane.due = upcoming.due if upcoming else None
+        if retry := lane.retry:
+            lane.due = min(
+                t for t in (retry.at, retry.notice_at, retry.give_up_at) if t is not None
+            )
+        if lane.rendering and not upcoming and not lane.rendering.entries:
+            lane.rendering = None
+        state.save(lane)
+        state.settled[name] = lane
+
+
+def clamp_to_now(lane: Lane, now: float) -> bool:
+    """After the clock is set back, clamp stored past times to now. True if any changed."""
+    past = [lane.ended, *(u.at for u in lane.urgent), *(n.newest for n in lane.lines.values())]
+    if lane.rendering:
+        past.append(lane.rendering.deadline - RENDER_S)
+    if lane.retry:
+        past.append(lane.retry.decided)
+    if max(past) <= now:
+        return False
+    lane.ended = min(lane.ended, now)
+    for urgent in lane.urgent:
+        urgent.at = min(urgent.at, now)
+    for line in lane.lines.values():
+        line.oldest, line.newest = min(line.oldest, now), min(line.newest, now)
+    if lane.rendering:
+        lane.rendering.deadline = min(lane.rendering.deadline, now + RENDER_S)
+    if (retry := lane.retry) and (shift := retry.decided - now) > 0:
+        retry.at, retry.decided = retry.at - shift, now
+        retry.notice_at = retry.notice_at and retry.notice_at - shift
+        retry.give_up_at = retry.give_up_at and retry.give_up_at - shift
+    return True
+
+
+def recount(state: State, was: LaneState | None, now_in: LaneState | None) -> None:
+    """Move a lane between the conversation's counts by state."""
+    states = state.conversation.states
+    if was:
+        states[was] -= 1
+        if not states[was]:
+            del states[was]
+    if now_in:
+        states[now_in] = states.get(now_in, 0) + 1
+    state.save(state.conversation)

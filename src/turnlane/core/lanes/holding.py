@@ -1,0 +1,84 @@
+"""Holding and pausing a lane, and calling off what it was about to run."""
+
+from turnlane.core.errors import RecoveryRequired
+from turnlane.core.lanes import lines
+from turnlane.core.machine.command import owner_of
+from turnlane.core.machine.effects import End
+from turnlane.core.machine.state import State, turn_id
+from turnlane.core.records import Entry, Lane, TurnRow
+from turnlane.core.types import Cause, Update
+
+#: A stronger cause replaces a weaker one while the attempt is still exiting.
+_STRENGTH: dict[Cause | None, int] = {None: 0, "superseded": 2, "stop": 3}
+
+
+def hold(state: State, lane: Lane) -> None:
+    """Hold the queued messages, call off each Send now and Resume, and pause."""
+    for message in lines.whole(state, lane, *lines.QUEUED):
+        lines.leave(state, lane, message)
+        lines.enter(state, lane, message, "held")
+        state.log(Update("message.held", lane=lane.name, message=message.id))
+    call_off_resume(state, lane)
+    lane.urgent = []
+    set_paused(state, lane, True)
+
+
+def release(state: State, lane: Lane, message: Entry) -> None:
+    lines.leave(state, lane, message)
+    lines.enter(state, lane, message, lines.queued_line(message))
+    state.log(Update("message.released", lane=lane.name, message=message.id))
+
+
+def set_paused(state: State, lane: Lane, paused: bool) -> None:
+    if lane.paused != paused:
+        lane.paused, lane.rounds = paused, 0
+        state.log(Update("lane.paused" if paused else "lane.unpaused", lane=lane.name))
+    state.touch(lane)
+
+
+def must_not_be_blocked(lane: Lane) -> None:
+    if lane.uncertain:
+        raise RecoveryRequired(
+            f"The lane {lane.name!r} is blocked: a step may or may not have had its effect. "
+            "Resolve the step that the status lists under `uncertain`, then try again."
+        )
+
+
+def tell_to_end(state: State, lane: Lane, cause: Cause) -> None:
+    """Tell the live attempt, if there is one, to end. The lane runs until it has."""
+    live = lane.live
+    if live and _STRENGTH.get(cause, 1) > _STRENGTH.get(live.ending, 1):
+        live.ending = cause
+        state.touch(lane)
+        state.do(End(owner_of(lane), cause))
+        id = turn_id(lane.turn)
+        state.log(Update("turn.ending", lane=lane.name, turn=id, attempt=live.attempt, cause=cause))
+
+
+def call_off_retry(state: State, lane: Lane, cause: Cause) -> None:
+    """Cancel the lane's pending retry, if it has one. Its turn stays interrupted."""
+    if lane.retry:
+        _call_off(state, lane, cause)
+        lane.retry = None
+
+
+def call_off_resume(state: State, lane: Lane, cause: Cause | None = None) -> None:
+    if lane.urgent and lane.urgent[0].entry is None:
+        _call_off(state, lane, cause)
+        del lane.urgent[0]
+
+
+def _call_off(state: State, lane: Lane, cause: Cause | None) -> None:
+    turn = state.turn(lane.turn)
+    turn.again, turn.cause = False, cause or turn.cause
+    state.save(turn)
+    state.touch(lane)
+    log_cut(state, turn)
+
+
+def log_cut(state: State, turn: TurnRow, type: str = "turn.interrupted") -> Update:
+    """Log what has become of a turn that did not complete."""
+    id = turn_id(turn.number)
+    update = Update(type, lane=turn.lane, turn=id, attempt=turn.attempt, cause=turn.cause)
+    state.log(update)
+    return update

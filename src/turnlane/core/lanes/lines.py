@@ -1,0 +1,157 @@
+"""A lane's queue: entries enter and leave its lines, and each line keeps a summary.
+
+The summary lets the scheduler decide without loading the line, so no command's cost grows with
+the backlog.
+"""
+
+from collections.abc import Iterable
+from itertools import chain
+
+from turnlane.core.machine.state import State, by_rank, for_each
+from turnlane.core.machine.tables import ALL, LINE, LINE_BACK
+from turnlane.core.records import Entry, Lane, Line, LineName
+
+QUEUED: tuple[LineName, ...] = ("queue", "fold")
+MESSAGES: tuple[LineName, ...] = (*QUEUED, "held")
+#: The lines whose arrival times decide when a lane is due.
+TIMED: tuple[LineName, ...] = (*QUEUED, "waking")
+COUNTED_AS: dict[LineName, str] = {
+    "queue": "queued",
+    "fold": "queued",
+    "held": "held",
+    "waking": "events",
+    "quiet": "events",
+    "feedback": "feedback",
+}
+_UNKNOWN = -1
+
+
+def count(lane: Lane, *names: LineName) -> int:
+    total = 0
+    for name, line in lane.lines.items():
+        if name in names:
+            total += line.count
+    return total
+
+
+def ready_arrivals(lane: Lane) -> tuple[float, float] | None:
+    """When the oldest and the newest entry that may start a turn arrived."""
+    found = None
+    for name, line in lane.lines.items():
+        if name in TIMED:
+            oldest, newest = line.oldest, line.newest
+            found = (min(found[0], oldest), max(found[1], newest)) if found else (oldest, newest)
+    return found
+
+
+def queued_line(message: Entry) -> LineName:
+    return "fold" if message.mode == "fold" else "queue"
+
+
+def enter(state: State, lane: Lane, entry: Entry, name: LineName) -> None:
+    """Put an entry in a line, at its rank."""
+    entry.line = name
+    line = lane.lines.get(name)
+    rank, arrived = entry.rank, min(entry.arrived, state.now)
+    if line is None:
+        lane.lines[name] = Line(1, rank, rank, arrived, arrived, entry.shuffled)
+    else:
+        line.count += 1
+        line.shuffled |= entry.shuffled
+        line.head, line.oldest = min(line.head, rank), min(line.oldest, arrived)
+        line.tail = _UNKNOWN if line.tail == _UNKNOWN else max(line.tail, rank)
+        line.newest = max(line.newest, arrived)
+    _recount(state, name, 1)
+    state.save(entry)
+    state.touch(lane)
+
+
+def leave(state: State, lane: Lane, entry: Entry) -> None:
+    """Take an entry out of its line."""
+    name = entry.line
+    assert name
+    line = lane.lines[name]
+    line.count -= 1
+    if not line.count:
+        del lane.lines[name]
+    elif name in TIMED:
+        if line.shuffled or entry.rank == line.head:
+            line.head = _UNKNOWN
+        if entry.rank == line.tail:
+            line.tail = _UNKNOWN
+    _recount(state, name, -1)
+    _depart(state, lane, entry)
+
+
+def swap(state: State, lane: Lane, old: Entry, new: Entry) -> None:
+    """Give `new` the rank and arrival time of `old`, so the line's summary does not change."""
+    new.line, new.rank, new.arrived, new.shuffled = old.line, old.rank, old.arrived, old.shuffled
+    state.save(new)
+    _depart(state, lane, old)
+
+
+def _depart(state: State, lane: Lane, entry: Entry) -> None:
+    key = (lane.name, entry.line or "")
+    state.departures[key] = state.departures.get(key, 0) + 1
+    entry.line = None
+    state.save(entry)
+    state.touch(lane)
+
+
+def _recount(state: State, name: LineName, change: int) -> None:
+    unread = state.conversation.unread
+    unread[COUNTED_AS[name]] = unread.get(COUNTED_AS[name], 0) + change
+
+
+def end_of(state: State, lane: Lane, name: LineName, most: int, back: bool = False) -> list[Entry]:
+    """The first `most` entries of a line, or the last, from that end inward."""
+    line = lane.lines.get(name)
+    if line is None:
+        return []
+    scan, bound = (LINE_BACK, ALL) if back else (LINE, 0)
+    if not state.revision:
+        return state.scan(scan, (state.id, lane.name, name), bound, min(most, line.count))
+    found = _known(state, lane, name)
+    if len(found) < line.count:
+        # The stored line may still hold the entries that this batch has taken out of it.
+        limit = min(most, line.count) + state.departures.get((lane.name, name), 0)
+        state.scan(scan, (state.id, lane.name, name), bound, limit)
+        found = _known(state, lane, name)
+    found.sort(key=by_rank, reverse=back)
+    return found[:most]
+
+
+def _known(state: State, lane: Lane, name: LineName) -> list[Entry]:
+    rows = state.rows.values()
+    return [e for e in rows if type(e) is Entry and e.line == name and e.lane == lane.name]
+
+
+def front(state: State, wanted: Iterable[tuple[Lane, LineName, int]]) -> list[Entry]:
+    """The first entries of several lines, in queue order, loaded together."""
+    present = [each for each in wanted if each[1] in each[0].lines]
+    found = for_each(lambda each: end_of(state, *each), present)
+    return found[0] if len(found) == 1 else sorted(chain.from_iterable(found), key=by_rank)
+
+
+def whole(state: State, lane: Lane, *names: LineName) -> list[Entry]:
+    """Every entry of these lines, in queue order."""
+    return front(state, [(lane, name, count(lane, name)) for name in names])
+
+
+def find_ends(state: State, lane: Lane) -> None:
+    """Reload the head or tail of each line whose first or last entry has left."""
+    for name, line in lane.lines.items():
+        if line.head == _UNKNOWN and line.shuffled:
+            entries = whole(state, lane, name)
+            line.head, line.tail = entries[0].rank, entries[-1].rank
+            line.newest = min(line.newest, max(entry.arrived for entry in entries))
+            line.oldest = min(line.newest, *(entry.arrived for entry in entries))
+        if line.tail == _UNKNOWN:
+            (last,) = end_of(state, lane, name, 1, back=True)
+            line.tail = last.rank
+            if not line.shuffled:
+                line.newest = min(line.newest, last.arrived)
+        if line.head == _UNKNOWN:
+            (first,) = end_of(state, lane, name, 1)
+            # An arrival after `newest` is from before the clock was set back.
+            line.head, line.oldest = first.rank, min(first.arrived, line.newest)

@@ -1,0 +1,1 @@
+"""The machinery that every rule runs on: commands, state, batches and effects."""

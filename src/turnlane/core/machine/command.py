@@ -1,0 +1,80 @@
+"""What every command has in common."""
+
+from typing import Any, ClassVar, Generic, TypeVar
+
+from msgspec import Struct
+
+from turnlane.core.errors import Stale
+from turnlane.core.machine.effects import Owner
+from turnlane.core.machine.state import State
+from turnlane.core.machine.tables import LANES, TURNS, Need
+from turnlane.core.records import Lane, Live
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+#: The "conversation" of commands about workers, doors and sources. No real id is empty.
+GLOBAL = ""
+
+
+class Command(Struct, Generic[T_co]):
+    """A request to change one conversation. Its result is `T_co`."""
+
+    conversation: str
+
+    #: It gets a batch to itself, because it changes rows that other commands may have loaded.
+    alone: ClassVar[bool] = False
+
+    def finder(self) -> Need | None:
+        """A row that may send the command to another conversation; see `found`."""
+        return None
+
+    def found(self, record: Any) -> None:
+        """Settle `conversation`, given the `finder` row or `None`, before anything is locked."""
+
+    def needs(self) -> list[Need]:
+        """Rows to load up front. Leaving one out costs a round trip, and nothing else."""
+        return []
+
+    def apply(self, state: State) -> T_co:
+        """Decide. A refusal is a `TurnlaneError`, and then nothing has changed."""
+        raise NotImplementedError
+
+
+class LaneCommand(Command[T_co]):
+    """A command about one lane."""
+
+    lane: str
+
+    def needs(self) -> list[Need]:
+        return [(LANES, (self.conversation, self.lane))]
+
+
+class AttemptCommand(Command[T_co]):
+    """A command from a running agent, which is fenced by its exact attempt."""
+
+    owner: Owner
+
+    def needs(self) -> list[Need]:
+        owner = self.owner
+        return [(LANES, (self.conversation, owner.lane)), (TURNS, (self.conversation, owner.turn))]
+
+    def held_lane(self, state: State) -> tuple[Lane, Live] | None:
+        """The attempt's lane, or `None` once it has ended. One that is still exiting counts."""
+        lane = state.lane(self.owner.lane)
+        if lane.live and owner_of(lane) == self.owner:
+            return lane, lane.live
+        return None
+
+    def running_lane(self, state: State) -> tuple[Lane, Live]:
+        """Its lane, or `Stale` if the attempt has ended or has been told to."""
+        held = self.held_lane(state)
+        if held is None or held[1].ending:
+            raise Stale("This attempt has been ended, and can store nothing more.")
+        return held
+
+
+def owner_of(lane: Lane) -> Owner:
+    """The live attempt of a lane that has one."""
+    assert lane.live
+    return Owner(lane.conversation, lane.name, lane.turn, lane.live.attempt, lane.live.worker)

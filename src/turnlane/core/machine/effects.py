@@ -1,0 +1,85 @@
+"""What the runtime must do once a decision is durable."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from turnlane.core.records import Notice, Origin
+from turnlane.core.types import Attachment, Cause, Message, OutgoingKind, Question
+
+
+class Owner(Struct, frozen=True):
+    """One exact attempt. A command that it sends takes effect only while it is the live one."""
+
+    conversation: str
+    lane: str
+    turn: int
+    attempt: int
+    worker: str
+
+
+class Launch(Struct):
+    """Run the agent."""
+
+    owner: Owner
+    messages: list[Message]
+    partial: str
+    timeout: float | None
+    suspect: bool = False
+
+
+class End(Struct):
+    """Cancel an attempt."""
+
+    owner: Owner
+    cause: Cause
+
+
+class Answered(Struct):
+    """Give an attempt the answer that it waits for."""
+
+    owner: Owner
+    question: str
+    answer: str
+
+
+class Claim(Struct, frozen=True):
+    """One exact try at delivering the head of a destination."""
+
+    conversation: str
+    key: str
+    number: int
+
+
+class Deliver(Struct):
+    """Send an outbox row through a door."""
+
+    claim: Claim
+    door: str
+    destination: str
+    id: str
+    lane: str
+    kind: OutgoingKind
+    text: str
+    attachments: list[Attachment]
+    question: Question | None
+    reply_to: Message | None
+    attempt: int
+    progress: Any
+
+
+class Render(Struct):
+    """Ask a source for the present content of a frozen batch, within `seconds`."""
+
+    conversation: str
+    entry: str
+    source: str
+    key: str
+    event: str
+    origin: Origin | None
+    notices: list[Notice]
+    dropped: int
+    seconds: float
+
+
+Effect = Launch | End | Answered | Deliver | Render

@@ -1,0 +1,1 @@
+"""What callers see. Nothing here changes state."""

@@ -1,0 +1,173 @@
+"""Turns records into what callers see."""
+
+from datetime import UTC, datetime
+from typing import Any, get_args
+
+import msgspec
+
+from turnlane.core.lanes import forecast
+from turnlane.core.machine.state import State, turn_id
+from turnlane.core.machine.tables import ALL, BODIES, CHUNKS, CHUNKS_OF, LANES, TURNS, Need
+from turnlane.core.records import EMPTY, Body, Conversation, Entry, ItemRow, TurnRow, UpdateRow
+from turnlane.core.types import (
+    Attachment,
+    EntryState,
+    Item,
+    LaneState,
+    Message,
+    Summary,
+    TurnInfo,
+    Update,
+)
+
+_LANE_STATES: tuple[LaneState, ...] = get_args(LaneState)
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def moment_if(seconds: float | None) -> datetime | None:
+    return None if seconds is None else moment(seconds)
+
+
+def _meta(body: Body) -> dict[str, Any]:
+    return {} if body.meta is EMPTY else msgspec.json.decode(body.meta)
+
+
+def body_of(state: State, id: int) -> Body:
+    """A body, which is an empty one once it has been pruned."""
+    return state.get(BODIES, id) or Body(id)
+
+
+def attachments(state: State, body: Body) -> list[Attachment]:
+    found = []
+    for number, file in enumerate(body.files):
+        id = f"a{body.id}-{number}"
+        found.append(Attachment(id, file.media_type, file.name, file.size, file.url or ""))
+        state.host.link(state.id, found[-1])
+    return found
+
+
+def entry_state(entry: Entry, turn: TurnRow | None) -> EntryState:
+    if turn is None:
+        return entry.left or ("held" if entry.line == "held" else "queued")
+    if turn.state == "completed":
+        return "answered"
+    return "read" if turn.state == "running" or turn.again else "unanswered"
+
+
+def message_needs(entry: Entry) -> list[Need]:
+    needs: list[Need] = [(BODIES, (entry.body,))]
+    if entry.turn:
+        needs.append((TURNS, (entry.conversation, entry.turn)))
+    elif entry.line:
+        needs.append((LANES, (entry.conversation, entry.lane)))
+    return needs
+
+
+def message(state: State, entry: Entry) -> Message:
+    body = body_of(state, entry.body)
+    turn = state.turn(entry.turn) if entry.turn else None
+    waiting_for, due = forecast.entry_wait(state, entry)
+    if turn and turn.again and (retry := state.lane(turn.lane).retry):
+        waiting_for, due = "retry", retry.at
+    return Message(
+        entry.id,
+        entry.conversation,
+        entry.lane,
+        entry.kind,
+        body.text,
+        entry.sender,
+        entry.source,
+        attachments(state, body) if body.files else [],
+        _meta(body),
+        entry.mode,
+        moment(entry.created),
+        False,
+        entry_state(entry, turn),
+        waiting_for,
+        moment_if(due),
+        turn_id(turn.number) if turn else None,
+        body_of(state, turn.reply).text if turn and turn.reply else None,
+    )
+
+
+def messages(state: State, entries: list[Entry]) -> list[Message]:
+    state.require([need for entry in entries for need in message_needs(entry)])
+    return [message(state, entry) for entry in entries]
+
+
+def partial(state: State, turn: TurnRow, attempt: int | None = None) -> str:
+    """What an attempt has streamed: by default the turn's latest."""
+    attempt = turn.attempt if attempt is None else attempt
+    if not attempt or turn.streamed[0] != attempt:
+        return ""
+    chunks = state.scan(CHUNKS_OF, (state.id, turn.number, attempt), -1, ALL)
+    if state.revision:
+        chunks = [c for c in state.known(CHUNKS) if (c.turn, c.attempt) == (turn.number, attempt)]
+    return "".join(chunk.text for chunk in sorted(chunks, key=lambda chunk: chunk.start))
+
+
+def turn_info(state: State, turn: TurnRow) -> TurnInfo:
+    retry = state.lane(turn.lane).retry if turn.again else None
+    return TurnInfo(
+        turn_id(turn.number),
+        turn.lane,
+        turn.state,
+        turn.cause,
+        turn.attempt,
+        moment(turn.started),
+        moment_if(turn.ended),
+        partial(state, turn),
+        turn.error,
+        moment(retry.at) if retry else None,
+    )
+
+
+def items(state: State, headers: list[ItemRow]) -> list[Item]:
+    needs: list[Need] = [(TURNS, (state.id, item.turn)) for item in headers if item.turn]
+    state.require(needs + [(BODIES, (item.body,)) for item in headers])
+    return [_item(state, item, body_of(state, item.body)) for item in headers]
+
+
+def _item(state: State, item: ItemRow, body: Body) -> Item:
+    return Item(
+        item.position,
+        item.kind,
+        item.id,
+        item.lane,
+        turn_id(item.turn) if item.turn else None,
+        state.turn(item.turn).state if item.turn else None,
+        body.text,
+        item.sender,
+        item.source,
+        attachments(state, body),
+        _meta(body),
+        msgspec.json.decode(body.data),
+        moment(item.created),
+    )
+
+
+def summary(conversation: Conversation) -> Summary:
+    states = [name for name in _LANE_STATES if name in conversation.states]
+    unread = conversation.unread
+    return Summary(
+        conversation.id,
+        moment(conversation.updated),
+        states[0] if conversation.closed is None else "deleted",
+        states if conversation.closed is None else [],
+        unread.get("queued", 0),
+        unread.get("held", 0),
+        unread.get("events", 0),
+        unread.get("feedback", 0),
+        conversation.seq,
+    )
+
+
+def numbered(log: UpdateRow) -> list[Update]:
+    """A log row's updates, with the fields that the row stores only once."""
+    at = moment(log.closed)
+    for seq, update in enumerate(log.updates, log.seq - len(log.updates) + 1):
+        update.seq, update.conversation, update.at = seq, log.conversation, at
+    return log.updates

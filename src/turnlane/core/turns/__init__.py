@@ -1,0 +1,1 @@
+"""A turn's life, from its start to its end."""

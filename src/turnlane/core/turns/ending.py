@@ -1,0 +1,244 @@
+"""How an attempt ends, and what then becomes of its turn and its lane."""
+
+from msgspec import Struct
+
+from turnlane.core.content import Content
+from turnlane.core.delivery import outbox
+from turnlane.core.history import transcript
+from turnlane.core.lanes import holding, lines
+from turnlane.core.lanes.conversations import forget
+from turnlane.core.lanes.sending import new_entry
+from turnlane.core.machine.command import AttemptCommand
+from turnlane.core.machine.state import State, turn_id
+from turnlane.core.machine.tables import ALL, STEPS
+from turnlane.core.policy import YEAR_S, backoff
+from turnlane.core.reads.views import moment
+from turnlane.core.records import Lane, Live, Retry, TurnRow
+from turnlane.core.turns import questions
+from turnlane.core.types import Cause, Update
+
+JITTER = 0.25
+SOONEST_RETRY_S = 0.01
+PUT_OFF_NOTICE_S = 60.0
+PUT_OFF_LIMIT_S = 3600.0
+FEEDBACK_ROUNDS = 100
+
+_LEFT_OUT = "stay in the transcript, but the agent will no longer see them."
+
+
+class Completed(Struct):
+    """The agent returned."""
+
+    reply: Content | None = None
+    feedback: Content | None = None
+
+
+class Interrupted(Struct):
+    """The agent did not return."""
+
+    cause: Cause
+    error: str | None = None
+    #: It raised `RetryLater` with these seconds.
+    later: float | None = None
+    #: It let `Uncertain` through, so another attempt would do no better.
+    fatal: bool = False
+    #: Its worker died. A `restart` that is no crash is a clean shutdown.
+    crashed: bool = False
+
+
+class Finish(AttemptCommand[None]):
+    """The attempt has exited, or its grace period is over."""
+
+    outcome: Completed | Interrupted
+
+    def apply(self, state: State) -> None:
+        if held := self.held_lane(state):
+            end_attempt(state, *held, self.outcome)
+
+
+def end_attempt(state: State, lane: Lane, live: Live, outcome: Completed | Interrupted) -> None:
+    if live.erased:
+        _let_go(state, lane)
+        return
+    turn = state.turn(lane.turn)
+    if live.ending:
+        # It was told to end, so a reply that it returned in the grace period is discarded.
+        outcome = Interrupted(live.ending, crashed=getattr(outcome, "crashed", False))
+    if isinstance(outcome, Completed) and outcome.reply:
+        outbox.destination_of(state, lane.address)  # read before anything changes
+    lane.live, lane.ended, turn.ended = None, state.now, state.now
+    state.touch(lane)
+    state.save(turn)
+    if live.asking:
+        questions.close_all(state, lane, live)
+    if isinstance(outcome, Completed):
+        _complete(state, lane, turn, outcome)
+    else:
+        _interrupt(state, lane, turn, outcome, outcome.crashed and live.holds)
+
+
+def _let_go(state: State, lane: Lane) -> None:
+    lane.live, lane.turn = None, 0
+    if state.exists:
+        state.touch(lane)
+        state.log(Update("lane.freed", lane=lane.name))
+    else:
+        forget(state, lane)
+
+
+def _complete(state: State, lane: Lane, turn: TurnRow, outcome: Completed) -> None:
+    turn.state, turn.hidden, turn.flying = "completed", False, []
+    update = Update("turn.completed", lane=lane.name, turn=turn_id(turn.number))
+    update.attempt = turn.attempt
+    if outcome.reply is not None:
+        item = transcript.append(state, "reply", lane.name, turn, outcome.reply)
+        turn.reply, update.position = item.body, item.position
+        if outcome.reply:
+            outbox.enqueue(
+                state, lane.address, lane.name, "reply", body=item.body, reply_to=turn.reply_to
+            )
+    if turn.streamed[0]:
+        turn.streamed = (0, 0)
+        state.sweep("erase_chunks", state.id, turn.number, ALL)
+    if turn.steps:
+        state.sweep("close_steps", state.id, turn.number, state.now)
+    state.log(update)
+    if outcome.feedback is not None:
+        _hand_over(state, lane, turn, outcome.feedback)
+
+
+def _hand_over(state: State, lane: Lane, turn: TurnRow, feedback: Content) -> None:
+    entry = new_entry(state, lane.name, f"f{state.host.new_id():x}", feedback)
+    entry.kind = "feedback"
+    lines.enter(state, lane, entry, "feedback")
+    state.log(Update("feedback.queued", lane=lane.name, message=entry.id))
+    if (
+        state.rules.follow
+        and lane.rounds >= FEEDBACK_ROUNDS
+        and not lines.count(lane, *lines.QUEUED)
+    ):
+        holding.set_paused(state, lane, True)
+        text = f"The agent paused after {FEEDBACK_ROUNDS} rounds of work. Send a message to go on."
+        transcript.notify(state, lane, turn, text)
+
+
+def _interrupt(
+    state: State, lane: Lane, turn: TurnRow, how: Interrupted, held_before: bool
+) -> None:
+    turn.state, turn.cause, turn.error = "interrupted", how.cause, how.error
+    lane.cut = lane.resumable = True
+    _doubt_steps(state, lane, turn)
+    by_person = how.cause in ("stop", "superseded")
+    clean = how.cause == "restart" and not how.crashed
+    turn.crashes += how.crashed and how.cause == "restart"
+    turn.tries -= clean or how.later is not None
+    if how.fatal:
+        fail(state, lane, turn, "The agent gave up: it cannot tell whether an earlier action ran.")
+    elif by_person or lane.uncertain:
+        holding.log_cut(state, turn)
+    elif how.later is not None:
+        _put_off(state, lane, turn, how.later)
+    elif held_before or state.rules.recovery == "hold":
+        _stay_interrupted(state, lane, turn)
+    elif turn.tries >= state.rules.max_attempts:
+        turn.hidden = True
+        text = f"The agent could not answer after {turn.tries} attempts. The messages {_LEFT_OUT}"
+        fail(state, lane, turn, text)
+    else:
+        delay = backoff(max(turn.tries, 1)) * (1 + JITTER * state.host.jitter())
+        _retry(state, lane, turn, Retry(state.now + delay, state.now, is_suspect(turn)))
+    if lane.uncertain:
+        holding.hold(state, lane)
+
+
+def is_suspect(turn: TurnRow) -> bool:
+    """Whether the turn may be what kills its worker."""
+    return turn.crashes >= 2
+
+
+def _doubt_steps(state: State, lane: Lane, turn: TurnRow) -> None:
+    state.require([(STEPS, (state.id, turn.number, key)) for key in turn.flying])
+    for key in turn.flying:
+        step = state.one(STEPS, state.id, turn.number, key)
+        step.state = "uncertain"
+        state.save(step)
+        if step.if_uncertain == "block":
+            lane.uncertain.append(key)
+        if step.if_uncertain != "rerun":
+            state.log(step.update("step.uncertain", lane.name))
+    turn.flying = []
+
+
+def _stay_interrupted(state: State, lane: Lane, turn: TurnRow) -> None:
+    holding.log_cut(state, turn)
+    holding.hold(state, lane)
+    if _hide_run_of_errors(state, turn):
+        text = f"Two turns in a row ended in an error. Their messages {_LEFT_OUT}"
+        transcript.notify(state, lane, turn, text)
+
+
+def _hide_run_of_errors(state: State, turn: TurnRow) -> bool:
+    """Hide two turns in a row that ended in errors from the history. True the first time."""
+    if turn.cause != "error" or not turn.after_error:
+        return False
+    earlier, news = state.turn(turn.after_error), not turn.hidden
+    earlier.hidden = turn.hidden = True
+    state.save(earlier)
+    return news
+
+
+def fail(state: State, lane: Lane, turn: TurnRow, notice: str) -> None:
+    """The turn is over for good: one notice goes out, and the lane goes on."""
+    turn.state, turn.again, lane.resumable, lane.retry = "failed", False, False, None
+    state.save(turn)
+    state.touch(lane)
+    if _hide_run_of_errors(state, turn):
+        notice += f" The messages of the last two turns {_LEFT_OUT}"
+    holding.log_cut(state, turn, "turn.failed")
+    transcript.notify(state, lane, turn, notice)
+
+
+def _retry(state: State, lane: Lane, turn: TurnRow, retry: Retry) -> None:
+    lane.retry, turn.again = retry, True
+    holding.log_cut(state, turn, "turn.retrying").due = moment(retry.at)
+
+
+def _put_off(state: State, lane: Lane, turn: TurnRow, seconds: float) -> None:
+    turn.put_off = state.now if turn.put_off is None else min(turn.put_off, state.now)
+    retry = Retry(state.now + min(max(seconds, SOONEST_RETRY_S), YEAR_S), state.now)
+    retry.suspect, retry.give_up_at = is_suspect(turn), turn.put_off + PUT_OFF_LIMIT_S
+    if not turn.put_off_noticed:
+        retry.notice_at = turn.put_off + PUT_OFF_NOTICE_S
+    _retry(state, lane, turn, retry)
+    tend_retry(state, lane, retry)
+
+
+def tend_retry(state: State, lane: Lane, retry: Retry) -> bool:
+    """Send a put-off turn's notice, or give it up, if either is due. True if it was given up."""
+    if retry.give_up_at is not None and retry.give_up_at <= state.now:
+        turn = state.turn(lane.turn)
+        if state.rules.recovery == "hold":
+            turn.again, lane.retry = False, None
+            state.save(turn)
+            _stay_interrupted(state, lane, turn)
+        else:
+            fail(
+                state, lane, turn, "The agent gave up: a service has been unavailable for an hour."
+            )
+        return True
+    if retry.notice_at is not None and retry.notice_at <= state.now:
+        turn = state.turn(lane.turn)
+        retry.notice_at, turn.put_off_noticed = None, True
+        state.save(turn)
+        state.touch(lane)
+        text = "The agent is waiting for a service that is busy. It will answer as soon as it can."
+        transcript.notify(state, lane, turn, text)
+    return False
+
+
+def close_cut_turn(state: State, turn: TurnRow) -> None:
+    """A later turn is starting, so this one will never run again. It leaves its partial."""
+    if (partial := transcript.partial_of(state, turn)) is not None:
+        transcript.append(state, "partial", turn.lane, turn, partial)
+    if turn.steps:
+        state.sweep("close_steps", state.id, turn.number, state.now)

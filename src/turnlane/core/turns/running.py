@@ -1,0 +1,128 @@
+"""What an attempt stores while it runs: folds, streamed text, activity and notices."""
+
+from typing import Any
+
+from turnlane.core.events import renders
+from turnlane.core.history import transcript
+from turnlane.core.lanes import holding, lines
+from turnlane.core.machine.command import AttemptCommand
+from turnlane.core.machine.state import State, turn_id
+from turnlane.core.reads import views
+from turnlane.core.records import Chunk, Entry, Lane, Live
+from turnlane.core.turns import starting
+from turnlane.core.types import Cause, Message, Update
+
+
+class Fold(AttemptCommand[list[Message]]):
+    """A checkpoint. Returns the turn's entries after the first `known`, which the agent has.
+
+    With `accepted`, it stops at the first entry whose id or revision differs from that list.
+    """
+
+    known: int
+    accepted: list[tuple[str, int]] | None = None
+
+    def apply(self, state: State) -> list[Message]:
+        lane, live = self.running_lane(state)
+        turn = state.turn(lane.turn)
+        if len(turn.entries) > self.known:
+            # The answer to an earlier try of this checkpoint was lost.
+            return views.messages(state, starting.entries_of(state, turn, self.known))
+        entries = _foldable(state, lane, live)
+        if self.accepted is not None:
+            pairs = zip(entries, self.accepted, strict=False)
+            same = [(entry.id, entry.revision) == seen for entry, seen in pairs]
+            entries = entries[: [*same, False].index(False)]
+        if all(entry.line == "quiet" for entry in entries):
+            return []
+        state.require(transcript.needs_to_read(entries))
+        transcript.read(state, lane, turn, entries)
+        return views.messages(state, entries)
+
+    def candidates(self, state: State) -> list[tuple[Message, int]]:
+        """What it would take, each with its revision, for the agent's `accept` test."""
+        entries = _foldable(state, *self.running_lane(state))
+        return list(zip(views.messages(state, entries), [e.revision for e in entries], strict=True))
+
+
+def _foldable(state: State, lane: Lane, live: Live) -> list[Entry]:
+    if live.folds_after is None:
+        return []
+    most = lines.count(lane, "fold") if live.folds_after else starting.TURN_ENTRIES + 1
+    wanted = starting.riders(state, lane, "waking") if state.rules.when_busy == "fold" else []
+    promoted = {urgent.entry for urgent in lane.urgent}
+    entries = [
+        entry
+        for entry in lines.front(state, [(lane, "fold", most), *wanted])
+        if entry.number > live.folds_after
+        and entry.id not in promoted
+        and not renders.is_deferred(entry)
+    ]
+    # Quiet events ride with a fold, as they do with a turn, but never cause one.
+    cause = next((entry for entry in entries if entry.line != "quiet"), None)
+    return starting.fitting(cause, entries) if cause else []
+
+
+class Stream(AttemptCommand[None]):
+    """Append to the turn's partial. `text` begins at the code point `start`."""
+
+    start: int
+    text: str
+
+    def apply(self, state: State) -> None:
+        held = self.held_lane(state)
+        if held is None or held[1].erased:
+            return
+        turn = state.turn(self.owner.turn)
+        stored = turn.streamed[1] if turn.streamed[0] == turn.attempt else 0
+        if self.start <= stored < self.start + len(self.text):
+            text = self.text[stored - self.start :]
+            state.add(Chunk(state.id, turn.number, turn.attempt, stored, text))
+            turn.streamed = (turn.attempt, stored + len(text))
+            state.save(turn)
+
+
+class Emit(AttemptCommand[None]):
+    """Show activity to watchers. `call` numbers the attempt's calls, so a repeat is known."""
+
+    call: int
+    name: str
+    data: Any
+
+    def apply(self, state: State) -> None:
+        lane, live = self.running_lane(state)
+        if _is_new(state, lane, live, self.call):
+            update = Update("turn.activity", lane=lane.name, name=self.name, data=self.data)
+            update.turn, update.attempt = turn_id(lane.turn), live.attempt
+            state.log(update)
+
+
+class Notify(AttemptCommand[None]):
+    """Give the person a notice."""
+
+    call: int
+    text: str
+
+    def apply(self, state: State) -> None:
+        lane, live = self.running_lane(state)
+        turn = state.turn(lane.turn)
+        if _is_new(state, lane, live, self.call):
+            transcript.notify(state, lane, turn, self.text)
+
+
+def _is_new(state: State, lane: Lane, live: Live, call: int) -> bool:
+    if call <= live.calls:
+        return False
+    live.calls = call
+    state.touch(lane)
+    return True
+
+
+class Cut(AttemptCommand[None]):
+    """The attempt's own worker has told it to end."""
+
+    cause: Cause
+
+    def apply(self, state: State) -> None:
+        if held := self.held_lane(state):
+            holding.tell_to_end(state, held[0], self.cause)

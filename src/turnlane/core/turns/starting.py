@@ -1,0 +1,147 @@
+"""Starts a lane's next attempt: a retry, a Resume, a Send now, or a new turn."""
+
+from turnlane.core.events import renders
+from turnlane.core.history import transcript
+from turnlane.core.lanes import forecast, lines
+from turnlane.core.limits import MIB
+from turnlane.core.machine.command import LaneCommand, owner_of
+from turnlane.core.machine.effects import Launch
+from turnlane.core.machine.state import State, by_rank, turn_id
+from turnlane.core.machine.tables import ENTRIES
+from turnlane.core.reads import views
+from turnlane.core.records import MAIN, Entry, Lane, LineName, Live, TurnRow
+from turnlane.core.turns import ending
+from turnlane.core.types import Update
+
+TURN_ENTRIES = 1000
+TURN_BYTES = 8 * MIB
+
+
+class Start(LaneCommand[None]):
+    """Start the lane's next attempt on this worker, if it is still due."""
+
+    def apply(self, state: State) -> None:
+        lane = state.lane(self.lane)
+        upcoming = forecast.next_turn(lane, state.rules)
+        if lane.retry and ending.tend_retry(state, lane, lane.retry):
+            return
+        if upcoming is None or upcoming.due > state.now:
+            if lane.due is not None and lane.due <= state.now:
+                state.touch(lane)  # its stored due time is from another policy
+        elif lane.retry or (lane.urgent and lane.urgent[0].entry is None):
+            _run_again(state, lane)
+        elif lane.urgent:
+            _run_send_now(state, lane)
+        else:
+            _run_next(state, lane)
+
+
+def riders(state: State, lane: Lane, *names: LineName) -> list[tuple[Lane, LineName, int]]:
+    """These lines of the lane, and the quiet events that ride with any lane's turn."""
+    # One more than a turn takes, so that each line's new head is loaded with it.
+    wanted = [(lane, name, TURN_ENTRIES + 1) for name in (*names, "quiet") if name in lane.lines]
+    if lane.name != MAIN and state.conversation.unread.get("events"):
+        wanted.append((state.lane(MAIN), "quiet", TURN_ENTRIES + 1))
+    return wanted
+
+
+def fitting(cause: Entry, candidates: list[Entry]) -> list[Entry]:
+    """`cause`, and the leading `candidates` that fit within a turn's limits, in queue order."""
+    taken, size = [cause], cause.size
+    for entry in candidates:
+        if entry is not cause:
+            size += entry.size
+            if len(taken) == TURN_ENTRIES or size > TURN_BYTES:
+                break
+            taken.append(entry)
+    return sorted(taken, key=by_rank)
+
+
+def _run_next(state: State, lane: Lane) -> None:
+    most = 1 if state.rules.drain == "one" else TURN_ENTRIES
+    wanted = [(lane, name, most + 1) for name in lines.QUEUED]
+    if not (state.conversation.unread.get("events") or "feedback" in lane.lines):
+        messages = lines.front(state, wanted)[:most]
+        _begin(state, lane, fitting(messages[0], messages), 0)
+        return
+    waiting = lines.front(state, wanted + riders(state, lane, "waking", "feedback"))
+    messages = [entry for entry in waiting if entry.kind == "message"][:most]
+    others = [entry for entry in waiting if entry.kind != "message"]
+    if lane.rendering or any(map(renders.is_deferred, others)):
+        if renders.prepare(state, lane, others, has_other_cause=bool(messages)):
+            # Entries may have been dropped or given their fallbacks, so look again.
+            forecast.settle(state)
+            Start(state.id, lane.name).apply(state)
+            return
+        others = [entry for entry in others if not renders.is_deferred(entry)]
+    causes = messages or [entry for entry in others if renders.wakes(state, entry)]
+    _begin(state, lane, fitting(causes[0], sorted(messages + others, key=by_rank)), 0)
+
+
+def _run_send_now(state: State, lane: Lane) -> None:
+    message = state.one(ENTRIES, state.id, lane.urgent[0].entry)
+    others = lines.front(state, riders(state, lane, "waking", "feedback"))
+    others = [entry for entry in others if not renders.is_deferred(entry)]
+    _begin(state, lane, fitting(message, others), state.conversation.entries)
+    del lane.urgent[0]
+
+
+def _begin(state: State, lane: Lane, entries: list[Entry], folds_after: int) -> None:
+    state.require(transcript.needs_to_read(entries))
+    cut = state.turn(lane.turn) if lane.cut else None
+    if cut:
+        ending.close_cut_turn(state, cut)
+    conversation = state.conversation
+    conversation.turns += 1
+    turn = TurnRow(state.id, conversation.turns, lane.name, state.now, reply_to=lane.reply_to)
+    turn.after_error = cut.number if cut and cut.cause == "error" else None
+    state.add(turn)
+    lane.turn, lane.cut, lane.resumable = turn.number, False, False
+    lane.rounds += "feedback" in lane.lines
+    if lane.rendering and not lane.rendering.entries:
+        lane.rendering = None
+    _go_live(state, lane, turn, folds_after)
+    transcript.read(state, lane, turn, entries)
+    launch(state, lane, turn, entries, "")
+
+
+def _run_again(state: State, lane: Lane) -> None:
+    turn = state.turn(lane.turn)
+    entries = entries_of(state, turn)
+    partial = views.partial(state, turn)
+    if lane.retry:
+        lane.retry = None
+    else:
+        del lane.urgent[0]
+    if turn.streamed[0]:
+        state.sweep("erase_chunks", state.id, turn.number, turn.attempt)
+    turn.attempt, turn.tries = turn.attempt + 1, turn.tries + 1
+    turn.state, turn.again = "running", False
+    turn.ended = turn.cause = turn.error = None
+    state.save(turn)
+    lane.cut = lane.resumable = False
+    _go_live(state, lane, turn, None)
+    launch(state, lane, turn, entries, partial)
+
+
+def _go_live(state: State, lane: Lane, turn: TurnRow, folds_after: int | None) -> None:
+    holds = state.rules.recovery == "hold"
+    lane.live = Live(turn.attempt, state.host.worker, holds, folds_after=folds_after)
+    state.touch(lane)
+    id = turn_id(turn.number)
+    state.log(Update("turn.started", lane=lane.name, turn=id, attempt=turn.attempt))
+
+
+def entries_of(state: State, turn: TurnRow, skip: int = 0) -> list[Entry]:
+    """What a turn has read, loaded with the bodies."""
+    state.require([(ENTRIES, (state.id, id)) for id in turn.entries[skip:]])
+    entries = [state.one(ENTRIES, state.id, id) for id in turn.entries[skip:]]
+    state.require([need for entry in entries for need in views.message_needs(entry)])
+    return entries
+
+
+def launch(state: State, lane: Lane, turn: TurnRow, entries: list[Entry], partial: str) -> None:
+    """Ask the runtime to call the agent for the lane's live attempt."""
+    messages = [views.message(state, entry) for entry in entries]
+    suspect = ending.is_suspect(turn)
+    state.do(Launch(owner_of(lane), messages, partial, state.rules.turn_timeout, suspect))

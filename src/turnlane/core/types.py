@@ -1,0 +1,260 @@
+"""What callers see. Each type is the same in Python and as JSON."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+
+from msgspec import Struct
+
+from turnlane.core.policy import Rules
+
+Kind = Literal["message", "event", "feedback"]
+Mode = Literal["queue", "fold", "now"]
+EntryState = Literal["queued", "held", "read", "answered", "unanswered", "withdrawn", "replaced"]
+LaneState = Literal["asking", "running", "blocked", "waiting", "interrupted", "idle"]
+TurnState = Literal["running", "interrupted", "completed", "failed"]
+Cause = Literal["error", "timeout", "restart", "stop", "superseded"]
+Reason = Literal["window", "turn", "slot", "retry", "render", "person", "resolution", "wake"]
+ItemKind = Literal["message", "event", "feedback", "reply", "partial", "notice", "reset"]
+OutgoingKind = Literal["reply", "notice", "question"]
+Outcome = Literal["first", "appended", "replaced", "retracted", "noted", "consumed"]
+IfUncertain = Literal["rerun", "raise", "block"]
+Resolution = Literal["done", "not_done", "unknown"]
+StopQueue = Literal["hold", "keep", "discard"]
+
+#: An attachment as it is sent: `media_type`, `name?`, and `data` (bytes or base64) or `url`.
+Upload = Mapping[str, Any]
+
+T = TypeVar("T")
+
+
+class Attachment(Struct, dict=True):
+    """A reference to a file. For one sent as a link, `url` is that link and `size` is `None`."""
+
+    id: str
+    media_type: str
+    name: str | None
+    size: int | None
+    url: str
+
+    def read(self) -> Awaitable[bytes]:
+        """Its bytes. Raises `NotFound` for a link, which turnlane never fetches."""
+        fetch: Callable[[], Awaitable[bytes]] = self.__dict__["fetch"]
+        return fetch()
+
+
+class Message(Struct):
+    """An entry of a lane's queue: a message, an event or feedback."""
+
+    id: str
+    conversation: str
+    lane: str
+    kind: Kind
+    text: str
+    sender: str | None
+    source: str | None
+    attachments: list[Attachment]
+    meta: dict[str, Any]
+    mode: Mode
+    created: datetime
+    duplicate: bool
+    state: EntryState
+    waiting_for: Reason | None
+    due: datetime | None
+    turn: str | None
+    reply: str | None
+
+
+class TurnInfo(Struct):
+    """A turn as it stands. `due` is when it will run again by itself, if it will."""
+
+    id: str
+    lane: str
+    state: TurnState
+    cause: Cause | None
+    attempt: int
+    started: datetime
+    ended: datetime | None
+    partial: str
+    error: str | None
+    due: datetime | None = None
+
+
+class UncertainStep(Struct):
+    """A step that may or may not have had its effect."""
+
+    id: str
+    name: str
+    input: Any
+
+
+class Question(Struct):
+    """An open question. With no `options`, any text answers it."""
+
+    id: str
+    text: str
+    options: list[str] | None
+
+
+class LaneStatus(Struct):
+    """One lane. A `waiting` lane's next turn waits for `waiting_for`, until `due` if known."""
+
+    state: LaneState
+    paused: bool
+    queued: int
+    held: int
+    events: int
+    feedback: int
+    queue: list[Message]
+    turn: TurnInfo | None
+    uncertain: list[UncertainStep]
+    questions: list[Question]
+    waiting_for: Reason | None = None
+    due: datetime | None = None
+
+
+class OutboxCounts(Struct):
+    """What has not gone out yet, and what was refused for good."""
+
+    pending: int
+    failed: int
+
+
+class Status(Struct):
+    """A conversation as of its update `seq`."""
+
+    id: str
+    seq: int
+    policy: Rules
+    outbox: OutboxCounts
+    lanes: dict[str, LaneStatus]
+
+
+class Summary(Struct):
+    """A conversation in a list. `state` is the first of its lanes' `states`, in the table's order.
+
+    On the stream of all conversations, one that has been deleted has the state `deleted`.
+    """
+
+    id: str
+    updated: datetime
+    state: LaneState | Literal["deleted"]
+    states: list[LaneState]
+    queued: int
+    held: int
+    events: int
+    feedback: int
+    seq: int
+
+
+class Item(Struct):
+    """An item of the transcript."""
+
+    position: int
+    kind: ItemKind
+    id: str
+    lane: str
+    turn: str | None
+    turn_state: TurnState | None
+    text: str
+    sender: str | None
+    source: str | None
+    attachments: list[Attachment]
+    meta: dict[str, Any]
+    data: Any
+    created: datetime
+
+
+class Page(Struct, Generic[T]):
+    """Part of a list. Pass `next` back, the way that you were paging, for the part after it."""
+
+    items: list[T]
+    next: int | str | None
+
+
+class Receipt(Struct, omit_defaults=True):
+    """What became of an event. `prior` is the id of the one that it displaced or found read."""
+
+    outcome: Outcome
+    prior: str | None = None
+
+
+class Update(Struct, omit_defaults=True):
+    """One change in a conversation. Which fields are set depends on `type`."""
+
+    type: str
+    seq: int | None = None
+    conversation: str | None = None
+    at: datetime | None = None
+    lane: str | None = None
+    message: str | None = None
+    turn: str | None = None
+    attempt: int | None = None
+    position: int | None = None
+    waiting_for: Reason | None = None
+    due: datetime | None = None
+    cause: str | None = None
+    step: str | None = None
+    question: str | None = None
+    outgoing: str | None = None
+    source: str | None = None
+    event: str | None = None
+    outcome: str | None = None
+    name: str | None = None
+    data: Any = None
+    offset: int | None = None
+    text: str | None = None
+
+
+class Reply(Struct):
+    """What an agent returns when text alone is not enough.
+
+    `data` is JSON that comes back in `history()`. `feedback` is handed to the lane's next turn.
+    """
+
+    text: str | None = None
+    data: Any = None
+    attachments: Sequence[Upload] = ()
+    feedback: str | None = None
+
+
+class Tool(Struct):
+    """A tool that a source offers. `await tool.call(arguments)` returns its result as text."""
+
+    name: str
+    description: str
+    input_schema: dict[str, Any]
+    source: str
+    call: Callable[[dict[str, Any]], Awaitable[str]]
+
+
+class WorkerInfo(Struct):
+    """A process that runs attempts. Its lease lasts until `expires` unless it is renewed."""
+
+    id: str
+    name: str
+    started: datetime
+    expires: datetime | None
+
+
+class DoorInfo(Struct):
+    """A Telegram bot or an MCPL source, as its worker last reported it."""
+
+    name: str
+    worker: str | None
+    state: str
+    detail: str | None
+
+
+class Overview(Struct):
+    """The workers and doors of a store."""
+
+    workers: list[WorkerInfo]
+    doors: list[DoorInfo]
+
+
+class Access(Struct, frozen=True):
+    """What `authorize` grants a request: who is writing, and whether they are an operator."""
+
+    sender: str | None = None
+    operator: bool = False

@@ -1,0 +1,1 @@
+"""The processes that share a store, and the upkeep that they do."""

@@ -1,0 +1,18 @@
+"""The parts of an open inbox that its commands, reads and doors use."""
+
+from dataclasses import dataclass
+
+from turnlane.runtime.committer import Committer
+from turnlane.runtime.feed import Feed
+from turnlane.runtime.reader import Reader
+from turnlane.runtime.seams import Ids
+from turnlane.runtime.tasks import Tasks
+
+
+@dataclass(frozen=True)
+class Backend:
+    committer: Committer
+    reader: Reader
+    feed: Feed
+    ids: Ids
+    tasks: Tasks

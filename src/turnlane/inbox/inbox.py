@@ -1,0 +1,165 @@
+"""The one public boundary: every door and the library call the same commands."""
+
+import inspect
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from turnlane.core import limits
+from turnlane.core.errors import Invalid
+from turnlane.core.policy import Policy
+from turnlane.core.types import Access
+from turnlane.inbox.backend import Backend
+from turnlane.inbox.commands import Commands
+from turnlane.inbox.port import Door, Port, connect
+from turnlane.inbox.reads import not_open
+from turnlane.runtime.attempt import Attempt
+from turnlane.runtime.engine import Engine, Settings
+from turnlane.runtime.measures import Measures
+from turnlane.runtime.outgoing import Deliverer
+from turnlane.runtime.rendering import Renderer
+from turnlane.runtime.seams import Seams
+from turnlane.runtime.turn import Agent, Turn
+from turnlane.store import is_postgres_url
+
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
+HOUR_S = 3600
+WEEK_S = 7 * 24 * HOUR_S
+
+
+class Inbox(Commands):
+    """A durable inbox, and with an `agent` a worker that runs its turns.
+
+    `db` is a SQLite path or a `postgresql://` URL. `concurrency` limits this worker's turns,
+    `grace` is how long an attempt has to exit, `lease` how long a silent worker is trusted, and
+    `retention` how long updates and receipts are kept. Durations are seconds.
+
+    Raises `Invalid` for a wrong argument. Entering it opens the store and recovers what was cut,
+    or raises `StoreUnavailable`.
+    """
+
+    def __init__(
+        self,
+        db: str | os.PathLike[str],
+        agent: Agent | None = None,
+        *,
+        policy: Policy | str = "unattended",
+        concurrency: int = 64,
+        grace: float = 5,
+        lease: float = 15,
+        deliver: Deliverer | None = None,
+        doors: Sequence[Door] = (),
+        renderers: Mapping[str, Renderer] | None = None,
+        retention: float = WEEK_S,
+        _seams: Seams | None = None,
+    ) -> None:
+        super().__init__()
+        if agent is not None:
+            _check_async("The agent", agent, "turn")
+        if deliver is not None:
+            _check_async("`deliver`", deliver, "outgoing")
+        if not isinstance(renderers or {}, Mapping):
+            raise Invalid("`renderers` must map each source's name to an async function.")
+        for source, renderer in (renderers or {}).items():
+            _check_async(f"The renderer of {source!r}", renderer, "key", "notices", "dropped")
+        if not limits.check_seconds("lease", lease):
+            raise Invalid("The lease must be more than 0 seconds.")
+        if limits.check_seconds("retention", retention) < HOUR_S:
+            raise Invalid(f"The retention must be at least an hour: {HOUR_S} seconds.")
+        self._agent, self._doors = agent, _check_doors(doors)
+        self._engine: Engine | None = None
+        self._settings = Settings(
+            _check_db(db),
+            agent is not None,
+            Policy.of(policy).rules,
+            {door.name: door.policy.rules for door in self._doors},
+            limits.check_count("concurrency", concurrency, 1),
+            limits.check_seconds("grace", grace),
+            lease,
+            deliver,
+            dict(renderers or {}),
+            retention,
+            _seams or Seams(),
+        )
+
+    async def __aenter__(self) -> Self:
+        if self._engine and self._engine.is_open:
+            raise Invalid("This inbox is already open.")
+
+        def run_agent(attempt: Attempt) -> Awaitable[object]:
+            assert self._agent
+            return self._agent(Turn(attempt, engine.reader, self, engine.doors.tools))
+
+        engine = self._engine = Engine(self._settings, run_agent)
+        backend = Backend(engine.committer, engine.reader, engine.feed, engine.ids, engine.tasks)
+        self._opened = backend
+        for door in self._doors:
+            engine.doors.by_name[door.name] = connect(door, Port(self, backend, door.name))
+        await engine.open()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        if self._engine and self._engine.is_open:
+            await self._engine.close()
+
+    async def shutdown(self) -> None:
+        """Stop admitting, give running attempts the grace period, and end the update streams.
+
+        The rest are recorded as interrupted. Reads work until the `async with` block ends.
+        """
+        if self._engine and self._engine.is_open:
+            await self._engine.shutdown()
+
+    @property
+    def healthy(self) -> bool:
+        """Whether it admits, and its last commit worked."""
+        engine = self._engine
+        return engine is not None and engine.committer.is_admitting and engine.committer.healthy
+
+    async def measure(self) -> Measures:
+        """What `/metrics` shows. It works while the store is down, without the store's part."""
+        if self._engine is None:
+            raise not_open()
+        return await self._engine.gauges.measure()
+
+    def asgi(self, *, authorize: Callable[[Any, Any], Awaitable[Access | None]]) -> "ASGIApp":
+        """The HTTP routes, to mount in Starlette or FastAPI.
+
+        `await authorize(request, conversation)` returns an `Access`, or `None` to refuse.
+        """
+        from turnlane.doors.http import mount
+
+        _check_async("`authorize`", authorize, "request", "conversation")
+        return mount(self, authorize)
+
+
+def _check_async(what: str, function: Any, *parameters: str) -> None:
+    example = f"`async def f({', '.join(parameters)})`"
+    call = getattr(type(function), "__call__", None)  # noqa: B004
+    if not (inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(call)):
+        raise Invalid(f"{what} is not an async function. Define it as {example}.")
+    try:
+        inspect.signature(function).bind(*parameters)
+    except TypeError:
+        raise Invalid(f"{what} takes other arguments. Define it as {example}.") from None
+
+
+def _check_db(db: object) -> str:
+    path = os.fspath(db) if isinstance(db, os.PathLike) else db
+    if not isinstance(path, str) or path in ("", ":memory:") or "\0" in path:
+        raise Invalid("`db` must be the path of a file, or a postgresql:// URL.")
+    scheme, is_url, _ = path.partition("://")
+    if is_url and not is_postgres_url(path):
+        raise Invalid(f"`db` cannot be a {scheme}:// URL. Give a path, or a postgresql:// URL.")
+    return path
+
+
+def _check_doors(doors: Sequence[Door]) -> tuple[Door, ...]:
+    if not isinstance(doors, list | tuple) or not all(hasattr(d, "deliver") for d in doors):
+        raise Invalid("`doors` must be a list of doors, such as [Telegram(...)].")
+    names = [door.name for door in doors]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise Invalid(f"Two doors are named {repeated[0]!r}. Give each its own name.")
+    return tuple(doors)

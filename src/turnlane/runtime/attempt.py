@@ -1,0 +1,169 @@
+"""One run of the agent function: its task, its slot, its timeout and its grace period."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from turnlane.core.errors import RetryLater, ShuttingDown
+from turnlane.core.machine.effects import Launch
+from turnlane.core.machine.state import turn_id
+from turnlane.core.records import Asking, Lane
+from turnlane.core.turns.ending import Completed, Finish, Interrupted
+from turnlane.core.turns.running import Cut
+from turnlane.core.types import Cause
+from turnlane.runtime import outcomes
+from turnlane.runtime.committer import Committer
+from turnlane.runtime.feed import Feed
+from turnlane.runtime.slots import TurnSlots
+from turnlane.runtime.streaming import StreamedText
+from turnlane.runtime.tasks import described
+
+log = logging.getLogger("turnlane")
+
+
+@dataclass(frozen=True)
+class AttemptContext:
+    """What all of a worker's attempts use. `slot_freed` has the scheduler look again."""
+
+    committer: Committer
+    feed: Feed
+    slots: TurnSlots
+    slot_freed: Callable[[], None]
+    grace: float
+    #: Tasks are kept until they exit, even those that outstay their grace period.
+    tasks: "set[asyncio.Task[None]]" = field(default_factory=set)
+
+
+class Attempt:
+    """Awaits `run(self)` in a task, and calls `ended(self)` once its end has been stored."""
+
+    def __init__(
+        self,
+        context: AttemptContext,
+        launch: Launch,
+        run: Callable[["Attempt"], Awaitable[object]],
+        ended: Callable[["Attempt"], None],
+    ) -> None:
+        self._context, self._ended, self.launch = context, ended, launch
+        self.owner, self.committer = launch.owner, context.committer
+        self.ending: Cause | None = None
+        self.over = self._began = False
+        self.asking: dict[str, tuple[Asking, asyncio.Future[str]]] = {}
+        self._loop = asyncio.get_running_loop()
+        self._waits = 0
+        self._time_left = launch.timeout
+        self._timer: asyncio.TimerHandle | None = None
+        self._deadline = 0.0
+        self._text: StreamedText | None = None
+        self._take_slot()
+        self.task = self._loop.create_task(self._run(run))
+        context.tasks.add(self.task)
+
+    async def _run(self, run: Callable[["Attempt"], Awaitable[object]]) -> None:
+        self._began = True
+        try:
+            if self.ending:
+                self.give_up()
+            else:
+                self._finish(outcomes.completed(await run(self)))
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
+            if isinstance(error, ShuttingDown) and not self.committer.is_admitting:
+                self.ending = self.ending or "restart"  # the shutdown's doing, not the agent's
+            self._finish(outcomes.interrupted(error))
+            if not self.ending and not isinstance(error, RetryLater):
+                about = {"conversation": self.owner.conversation, "turn": turn_id(self.owner.turn)}
+                log.warning("The agent raised an error", exc_info=error, extra=about)
+        finally:
+            self._context.tasks.discard(self.task)
+
+    def stream(self, text: str) -> None:
+        feed = self._context.feed
+        if self._text is None:
+            self._text = StreamedText(self.owner, self.committer.keep_trying)
+            feed.streams[self.owner] = self._text
+        feed.stream(self._text, self._text.append(text), text)
+
+    # The slot and the timeout, neither of which an attempt uses while it waits
+
+    def _take_slot(self) -> None:
+        self._context.slots.used += 1
+        if self.launch.suspect:
+            self._context.slots.suspects.add(self.owner)
+        if self._time_left is not None and not self.ending:
+            self._deadline = self._loop.time() + self._time_left
+            self._timer = self._loop.call_at(self._deadline, self._time_out)
+
+    def _free_slot(self) -> None:
+        self._context.slots.suspects.discard(self.owner)
+        self._context.slots.used -= 1
+        if self._timer and not self.ending:
+            self._time_left = self._deadline - self._loop.time()
+            self._timer.cancel()
+
+    def begin_wait(self) -> None:
+        self._waits += 1
+        if self._waits == 1 and not self.over:
+            self._free_slot()
+            self._context.slot_freed()
+
+    def end_wait(self) -> None:
+        self._waits -= 1
+        if not self._waits and not self.over:
+            self._take_slot()
+
+    def _time_out(self) -> None:
+        self.committer.keep_trying(Cut(self.owner.conversation, self.owner, "timeout"))
+        self.end("timeout")
+
+    # Ending
+
+    def lags(self, lane: Lane) -> bool:
+        """Whether it has missed an effect: the store has ended it, or closed its question."""
+        assert lane.live
+        stored = {asking.question.id for asking in lane.live.asking}
+        return bool((lane.live.ending and not self.ending) or self.asking.keys() - stored)
+
+    def end(self, cause: Cause) -> None:
+        """Cancel it. It has the grace period to exit."""
+        if self.ending or self.over:
+            return
+        self.ending = cause
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self._loop.call_later(self._context.grace, self.give_up)
+        if self._began:
+            self.task.cancel()
+
+    def give_up(self) -> None:
+        self._finish(Interrupted(self.ending or "restart"))
+
+    def _finish(self, outcome: Completed | Interrupted) -> None:
+        if self.over:
+            return
+        self.over = True
+        if not self._waits:
+            self._context.slots.used -= 1
+        if self._timer:
+            self._timer.cancel()
+        if self.ending:
+            outcome = Interrupted(self.ending)
+        if self._text:
+            self._text.close(keep=isinstance(outcome, Interrupted))
+        finish = Finish(self.owner.conversation, self.owner, outcome)
+        self.committer.keep_trying(finish).add_done_callback(self._leave)
+
+    def _leave(self, stored: "asyncio.Future[Any]") -> None:
+        error = stored.exception()
+        if error and not isinstance(error, ShuttingDown):
+            lost = Interrupted("error", described(error))
+            self.committer.keep_trying(Finish(self.owner.conversation, self.owner, lost))
+        if self._text:
+            del self._context.feed.streams[self.owner]
+        self._ended(self)
+        if self.launch.suspect:
+            self._context.slots.suspects.discard(self.owner)
+            self._context.slot_freed()

@@ -1,0 +1,119 @@
+"""Sends the outbox's rows through their doors, each destination on its own."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from turnlane.core.delivery.outbox import DELIVERY_S, Delivered, SaveProgress, Unclaim
+from turnlane.core.errors import RetryLater, Undeliverable
+from turnlane.core.machine.effects import Claim, Deliver
+from turnlane.core.machine.tables import DESTINATIONS
+from turnlane.runtime.committer import Committer
+from turnlane.runtime.doors import Doors
+from turnlane.runtime.outgoing import Deliverer, Outgoing
+from turnlane.runtime.reader import Reader
+from turnlane.runtime.slots import Slots
+from turnlane.runtime.tasks import Tasks, described, finish_within
+
+log = logging.getLogger("turnlane")
+
+DELIVERIES = 4096
+
+
+class Deliveries:
+    """This worker's deliveries. Each stays here until its outcome has been stored."""
+
+    def __init__(
+        self,
+        worker: str,
+        committer: Committer,
+        reader: Reader,
+        slots: Slots,
+        slot_freed: Callable[[], None],
+        doors: Doors,
+        deliver: Deliverer | None,
+    ) -> None:
+        self._worker, self._committer, self._reader = worker, committer, reader
+        self._slots, self._slot_freed = slots, slot_freed
+        self._doors, self._deliver = doors, deliver
+        self._tasks = Tasks()
+        self._flying: dict[Claim, asyncio.Task[Any]] = {}
+
+    def start(self, effect: Deliver) -> None:
+        self._flying[effect.claim] = self._tasks.spawn(self._try(effect))
+        self._slots.used += 1
+
+    def cancel(self, conversation: str) -> None:
+        for claim, task in self._flying.items():
+            if claim.conversation == conversation:
+                task.cancel()
+
+    async def _try(self, effect: Deliver) -> None:
+        claim = effect.claim
+        outcome: Delivered | Unclaim = Delivered(claim.conversation, claim, "delivered")
+        try:
+            async with asyncio.timeout(DELIVERY_S):
+                await self._send(effect)
+        except asyncio.CancelledError as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                outcome = Unclaim(claim.conversation, claim)
+            else:
+                outcome = Delivered(claim.conversation, claim, "retrying", described(error))
+        except Exception as error:
+            outcome = Delivered(claim.conversation, claim, "retrying", described(error))
+            if isinstance(error, RetryLater):
+                outcome.seconds = error.seconds
+            else:
+                outcome.outcome = "failed" if isinstance(error, Undeliverable) else "retrying"
+                about = {"conversation": claim.conversation, "outgoing": effect.id}
+                log.warning("A delivery failed", exc_info=error, extra=about)
+        self._committer.keep_trying(outcome).add_done_callback(lambda _: self._land(claim))
+
+    def _land(self, claim: Claim) -> None:
+        del self._flying[claim]
+        self._slots.used -= 1
+        if self._slots.free == 1:
+            self._slot_freed()
+
+    async def _send(self, effect: Deliver) -> None:
+        claim, keep_trying = effect.claim, self._committer.keep_trying
+        outgoing = Outgoing(
+            effect.id,
+            claim.conversation,
+            effect.lane,
+            effect.kind,
+            effect.text,
+            effect.attachments,
+            effect.question,
+            effect.reply_to,
+            effect.attempt,
+            effect.progress,
+            lambda progress: keep_trying(SaveProgress(claim.conversation, claim, progress)),
+        )
+        if effect.door:
+            await self._doors.by_name[effect.door].deliver(outgoing, effect.destination)
+        elif self._deliver:
+            await self._deliver(outgoing)
+
+    async def review(self, is_gone: Callable[[str], bool] = lambda worker: False) -> None:
+        """Free what is claimed by a worker that `is_gone`, or by this one and not in flight."""
+        me, freed = self._worker, []
+        for (doc,) in await self._reader.query("claimed_destinations"):
+            row = DESTINATIONS.decode(doc)
+            claim = Claim(row.conversation, row.key, row.claim)
+            if claim not in self._flying if row.worker == me else is_gone(row.worker or ""):
+                freed.append(self._committer.keep_trying(Unclaim(row.conversation, claim)))
+        await asyncio.gather(*freed)
+
+    async def drain(self, deadline: float) -> None:
+        """Go on delivering until nothing is in flight or the loop's time is `deadline`."""
+        now = asyncio.get_running_loop().time
+        while self._flying and now() < deadline:
+            await finish_within(self._flying.values(), deadline - now())
+            await finish_within([self._committer.flush()], deadline - now())
+        await self.stop()
+
+    async def stop(self) -> None:
+        self._slots.halts.add("closing")
+        await self._tasks.cancel()

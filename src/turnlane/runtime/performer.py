@@ -1,0 +1,65 @@
+"""Connects the committer to the rest of the runtime, and carries out each commit's effects."""
+
+from dataclasses import dataclass
+
+from turnlane.core.machine.batch import Batch
+from turnlane.core.machine.effects import Deliver, Effect, End, Launch, Render
+from turnlane.runtime.attempts import Attempts
+from turnlane.runtime.deliveries import Deliveries
+from turnlane.runtime.feed import Feed
+from turnlane.runtime.peers import Peers
+from turnlane.runtime.rendering import Renders
+from turnlane.runtime.repair import Repairer
+from turnlane.runtime.scheduler import Scheduler
+from turnlane.store.contract import Writing
+
+
+@dataclass(frozen=True)
+class Performer:
+    """See `committer.Stage`. A store that is not shared has no `peers`."""
+
+    worker: str
+    scheduler: Scheduler
+    feed: Feed
+    attempts: Attempts
+    deliveries: Deliveries
+    renders: Renders
+    repairer: Repairer
+    peers: Peers | None
+
+    async def gather(self, transaction: Writing, batch: Batch) -> None:
+        await self.scheduler.gather(transaction, batch)
+
+    def choose(self, batch: Batch) -> None:
+        self.scheduler.choose(batch)
+
+    def hint(self, batch: Batch) -> bytes | None:
+        return self.peers.hint(batch) if self.peers else None
+
+    def committed(self, batch: Batch, scheduled: bool) -> None:
+        for state in batch.changed():
+            if state.updates:
+                self.feed.publish(state)
+                if not state.exists:
+                    self.deliveries.cancel(state.id)
+            for effect in state.effects:
+                self._perform(effect)
+        self.scheduler.committed(batch, scheduled)
+        self.repairer.committed(batch.snapshot.now)
+
+    def _perform(self, effect: Effect) -> None:
+        if isinstance(effect, Launch):
+            self.attempts.launch(effect)
+        elif isinstance(effect, Deliver):
+            self.deliveries.start(effect)
+        elif isinstance(effect, Render):
+            self.renders.start(effect)
+        elif effect.owner.worker != self.worker:
+            return  # a hint has told its worker
+        elif isinstance(effect, End):
+            self.attempts.end(effect)
+        else:
+            self.attempts.answered(effect)
+
+    def failed(self) -> None:
+        self.repairer.failed()
