@@ -7,7 +7,7 @@ import time
 import uuid
 import weakref
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self, TypeVar, Unpack, overload
+from typing import Any, Literal, Self, TypeVar, overload
 from urllib.parse import quote, unquote
 
 import httpx
@@ -15,10 +15,11 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from turnlane.client.connection import TIMEOUT, Connection, pauses
+from turnlane.client.decoding import decode
 from turnlane.client.watcher import RemoteWatcher
 from turnlane.core import limits
 from turnlane.core.errors import Invalid, ShuttingDown, StoreUnavailable
-from turnlane.core.policy import Fields, Preset
+from turnlane.core.policy import Preset
 from turnlane.core.types import (
     Attachment,
     Item,
@@ -196,7 +197,7 @@ class Client:
         return await self._call(Status, "POST", conversation, "/reset")
 
     async def set_policy(
-        self, conversation: str, *, preset: Preset | None = None, **fields: Unpack[Fields]
+        self, conversation: str, *, preset: Preset | None = None, **fields: Any
     ) -> Status:
         """Override fields of the conversation's policy. A `preset` first clears its overrides."""
         body = {**fields} if preset is None else {**fields, "preset": preset}
@@ -340,7 +341,7 @@ class Client:
         options.setdefault("repeatable", method == "GET")
         response = await self._connection.request(method, path, **options)
         try:
-            return msgspec.json.decode(response.content or b"null", type=shape)
+            return decode(response.content or b"null", shape)
         except msgspec.DecodeError as error:
             raise self._connection.unreachable(f"something else answered: {error}") from None
 

@@ -9,6 +9,7 @@ import httpx
 import msgspec
 
 from turnlane.client.connection import Connection, pauses
+from turnlane.client.decoding import decode
 from turnlane.core.errors import ShuttingDown, StoreUnavailable
 from turnlane.core.types import Summary, Update
 
@@ -93,7 +94,7 @@ class RemoteWatcher(Generic[T]):
 
     def _received(self, data: str) -> T:
         try:
-            update = msgspec.json.decode(data, type=self._shape)
+            update = decode(data, self._shape)
         except msgspec.ValidationError as error:
             raise self._connection.unreachable(f"something else answered: {error}") from None
         except msgspec.DecodeError as error:

@@ -1,6 +1,6 @@
 """Policies: the two presets, and how a conversation's own overrides sit on top."""
 
-from typing import Annotated, Any, Literal, TypedDict, Unpack
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -13,22 +13,11 @@ Seconds = Annotated[float, Meta(ge=0, le=YEAR_S)]
 Count = Annotated[int, Meta(ge=1, le=1_000_000_000)]
 
 
-class Fields(TypedDict, total=False):
-    """The fields that can be set on top of a preset."""
-
-    window: float
-    max_wait: float
-    when_busy: Literal["queue", "fold", "now"]
-    drain: Literal["all", "one"]
-    capacity: int
-    recovery: Literal["retry", "hold"]
-    max_attempts: int
-    turn_timeout: float | None
-    follow: bool
-
-
-class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Rules(msgspec.Struct, frozen=True, omit_defaults=True):
     """A policy with every field settled, as it is stored and as a status shows it."""
+
+    # This is the only list of the fields. Give a new one a default: it is then left out of a
+    # status until it is set, and the first release's `Client` refuses a field that it lacks.
 
     preset: Preset
     window: Seconds
@@ -45,6 +34,9 @@ class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """These rules with fields on top that `overridden` has already accepted."""
         return msgspec.structs.replace(self, **fields) if fields else self
 
+
+#: The fields that can be set on top of a preset, with their types.
+FIELDS = {f.name: f.type for f in msgspec.structs.fields(Rules) if f.name != "preset"}
 
 PRESETS: dict[str, Rules] = {
     "unattended": Rules("unattended", 1.5, 5.0, "fold", "all", 1000, "retry", 5, 900.0, True),
@@ -67,8 +59,8 @@ def preset_rules(name: object) -> Rules:
 def overridden(rules: Rules, fields: dict[str, Any]) -> Rules:
     """`rules` with `fields` on top. Raises `Invalid`, and names a field that is wrong."""
     for name in fields:
-        if name not in Fields.__annotations__:
-            known = ", ".join(Fields.__annotations__)
+        if name not in FIELDS:
+            known = ", ".join(FIELDS)
             raise Invalid(f"A policy has no field {name!r}. Its fields are preset, {known}.")
     try:
         return msgspec.convert(msgspec.structs.asdict(rules) | fields, Rules)
@@ -84,8 +76,8 @@ class Policy:
 
     __slots__ = ("rules",)
 
-    def __init__(self, preset: str = "unattended", **fields: Unpack[Fields]) -> None:
-        self.rules = overridden(preset_rules(preset), dict(fields))
+    def __init__(self, preset: str = "unattended", **fields: Any) -> None:
+        self.rules = overridden(preset_rules(preset), fields)
 
     @classmethod
     def of(cls, policy: "Policy | str | dict[str, Any]") -> "Policy":

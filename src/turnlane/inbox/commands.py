@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar, Unpack
+from typing import Any, TypeVar
 
 from msgspec import UNSET, Raw, UnsetType
 
@@ -180,11 +180,11 @@ class Commands(Reads):
         conversation: str,
         *,
         preset: policy.Preset | None = None,
-        **fields: Unpack[policy.Fields],
+        **fields: Any,
     ) -> Status:
         """Override fields of the conversation's policy. A `preset` first clears its overrides."""
         base = policy.preset_rules("unattended" if preset is None else preset)
-        checked = policy.overridden(base, dict(fields))
+        checked = policy.overridden(base, fields)
         overrides = {name: getattr(checked, name) for name in fields}
         command = conversations.SetPolicy(conversation_id(conversation), preset, overrides)
         return await self._act(command)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from turnlane.core.errors import Invalid, TooLarge
 from turnlane.core.limits import MIB
-from turnlane.core.policy import Fields, Policy
+from turnlane.core.policy import FIELDS, Policy
 from turnlane.doors.cli import files
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 DEFAULT_PATH = Path("turnlane.toml")
 
-_POLICY_KEYS = ("preset", *Fields.__annotations__)
+_POLICY_KEYS = ("preset", *FIELDS)
 _TELEGRAM_KEYS = ("allow", "api_url", "policy")
 _SOURCE_KEYS = ("url", "command", "conversation", "grant", "legacy", "policy")
 

@@ -108,7 +108,7 @@ async def _until_disconnected(request: Request) -> NoReturn:
 @route("PATCH", "/messages/{id}")
 async def edit(call: Call, conversation: str, id: str, body: shapes.Edit) -> Message:
     """Edit an unread message, move it, or both."""
-    return await call.inbox.edit(conversation, id, body.text, before=body.before)
+    return await call.inbox.edit(conversation, id, **asdict(body))
 
 
 @route("DELETE", "/messages/{id}")
@@ -126,31 +126,31 @@ async def send_now(call: Call, conversation: str, id: str, body: shapes.Nothing)
 @route("POST", "/stop")
 async def stop(call: Call, conversation: str, body: shapes.Stop) -> Status:
     """End a lane's running attempt or pending retry. It answers when the attempt has ended."""
-    return await call.inbox.stop(conversation, lane=body.lane, turn=body.turn, queue=body.queue)
+    return await call.inbox.stop(conversation, **asdict(body))
 
 
 @route("POST", "/resume")
 async def resume(call: Call, conversation: str, body: shapes.InLane) -> Status:
     """Run a lane's interrupted turn again."""
-    return await call.inbox.resume(conversation, lane=body.lane)
+    return await call.inbox.resume(conversation, **asdict(body))
 
 
 @route("POST", "/release")
 async def release(call: Call, conversation: str, body: shapes.InLane) -> Status:
     """Make a lane's held messages queued again."""
-    return await call.inbox.release(conversation, lane=body.lane)
+    return await call.inbox.release(conversation, **asdict(body))
 
 
 @route("POST", "/resolve", operator=True)
 async def resolve(call: Call, conversation: str, body: shapes.Resolve) -> Status:
     """Say what became of an uncertain step."""
-    return await call.inbox.resolve(conversation, body.step, body.outcome, result=body.result)
+    return await call.inbox.resolve(conversation, **asdict(body))
 
 
 @route("POST", "/answer")
 async def answer(call: Call, conversation: str, body: shapes.Answer) -> Status:
     """Answer an open question."""
-    return await call.inbox.answer(conversation, body.question, body.answer)
+    return await call.inbox.answer(conversation, **asdict(body))
 
 
 @route("POST", "/reset")

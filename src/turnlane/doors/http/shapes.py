@@ -4,12 +4,12 @@ These say what type a field has. Whether its value is allowed is for the inbox t
 limit here is only described, for the OpenAPI document, and never enforced.
 """
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar
 
-from msgspec import UNSET, Meta, Raw, Struct, UnsetType
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType, defstruct
 
 from turnlane.core import limits
-from turnlane.core.policy import Count, Preset, Seconds
+from turnlane.core.policy import FIELDS, Preset
 from turnlane.core.types import LaneState, Mode, Resolution, StopQueue, TurnState
 
 #: JSON may spell one byte of text with six, as in `\u0000`.
@@ -114,19 +114,15 @@ class Answer(Body):
     answer: Text
 
 
-class PolicyChange(Body):
-    """The fields to override. A `preset` first clears the conversation's overrides."""
+_PolicyFields: Any = defstruct(
+    "_PolicyFields",
+    [(name, kind | UnsetType, UNSET) for name, kind in {"preset": Preset, **FIELDS}.items()],
+    bases=(Body,),
+)
 
-    preset: Preset | UnsetType = UNSET
-    window: Seconds | UnsetType = UNSET
-    max_wait: Seconds | UnsetType = UNSET
-    when_busy: Mode | UnsetType = UNSET
-    drain: Literal["all", "one"] | UnsetType = UNSET
-    capacity: Count | UnsetType = UNSET
-    recovery: Literal["retry", "hold"] | UnsetType = UNSET
-    max_attempts: Count | UnsetType = UNSET
-    turn_timeout: Seconds | UnsetType | None = UNSET
-    follow: bool | UnsetType = UNSET
+
+class PolicyChange(_PolicyFields):  # type: ignore[misc]
+    """The fields to override. A `preset` first clears the conversation's overrides."""
 
 
 class Event(Body):
