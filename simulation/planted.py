@@ -75,7 +75,7 @@ def eager_restart(real: Wrapper, command: ColdStart, state: State) -> None:
 def held_follow(real: Wrapper, send: Send, state: State) -> Any:
     """Held messages follow a new one"""
     message = real(send, state)
-    for held in lines.whole(state, state.lane(send.lane), "held"):
+    for held in lines.piece(state, state.lane(send.lane), "held"):
         holding.release(state, state.lane(send.lane), held)
     return message
 

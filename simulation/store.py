@@ -15,15 +15,17 @@ from typing import Any, Self
 from simulation.weather import Weather
 from turnlane.core.errors import StoreUnavailable
 from turnlane.core.machine.tables import UPDATES, Conflict, Need, Scan, Writes
-from turnlane.store import migrations, queries
+from turnlane.store import queries
 from turnlane.store.contract import Row
-from turnlane.store.sqlite.statements import numbered, select, write
+from turnlane.store.sqlite.file import migrate
+from turnlane.store.sqlite.statements import numbered, runs, select
 
 
 @cache
 def _empty() -> bytes:
     database = sqlite3.connect(":memory:")
-    database.executescript(";".join(migrations.scripts("sqlite")))
+    migrate(database, 0)
+    database.commit()
     return database.serialize()
 
 
@@ -49,7 +51,8 @@ class Disk:
         database = self.database
         database.execute("BEGIN")
         try:
-            write(database, writes)
+            for run in runs(writes):
+                database.executemany(run.statement, run.rows)
         except sqlite3.IntegrityError as error:
             database.execute("ROLLBACK")
             raise Conflict(str(error)) from None
@@ -91,6 +94,9 @@ class SimulatedStore:
 
     def write(self) -> "Transaction":
         return Transaction(self, writes=True)
+
+    def is_short_of_space(self) -> bool:
+        return False
 
     def listen(self, callback: Callable[[bytes], None]) -> None:
         # The callback belongs to the listener's process, and so is frozen with it.

@@ -29,7 +29,7 @@ async def test_a_send_that_was_stored_unanswered_runs_with_no_other_traffic(rig,
     rig.faults.lose_answer()
     assert await code(say(inbox, "a")) == "store_unavailable"
     await (await agent.next()).end()
-    assert await states(inbox, "a") == ["answered"]
+    assert (await inbox.message("c", "a", wait=1)).state == "answered"
 
 
 async def test_a_withdrawal_whose_commit_failed_leaves_the_message_held(rig, agent):

@@ -46,7 +46,8 @@ async def test_both_stores_migrations_build_the_same_columns_and_indexes(cluster
 
     postgres_columns = """
         SELECT table_name, column_name, data_type, (is_nullable = 'NO')::int, collation_name
-        FROM information_schema.columns WHERE table_schema = 'turnlane' AND table_name <> 'format'
+        FROM information_schema.columns WHERE table_schema = 'turnlane'
+            AND table_name NOT IN ('format', 'definitions')
     """
     postgres_indexes = """
         SELECT relname, attnum, attname FROM pg_class JOIN pg_attribute ON attrelid = oid
@@ -56,6 +57,8 @@ async def test_both_stores_migrations_build_the_same_columns_and_indexes(cluster
         f"{table}|{name}|{TYPES[kind]}|{required}|{'C' if kind == 'TEXT' else ''}"
         for table, name, kind, required in columns
     }
+    # An index of a table without rowids ends in its key, which PostgreSQL's must name.
+    indexes.append(("subjects_of_conversation", 3, "scope"))
     assert set(cluster.sql(postgres_indexes, url).splitlines()) == {
         "|".join(map(str, index)) for index in indexes
     }
@@ -97,9 +100,9 @@ async def test_a_role_that_owns_only_the_schema_is_enough(cluster):
 async def test_a_newer_store_is_refused_untouched(cluster):
     url = cluster.fresh_url()
     await create(url)
-    cluster.sql("UPDATE turnlane.format SET version = 999; DELETE FROM turnlane.definitions", url)
+    cluster.sql("UPDATE turnlane.format SET version = 999; DELETE FROM turnlane.policies", url)
     assert "newer" in str(await refusal(url))
-    left = "SELECT version, (SELECT count(*) FROM turnlane.definitions) FROM turnlane.format"
+    left = "SELECT version, (SELECT count(*) FROM turnlane.policies) FROM turnlane.format"
     assert cluster.sql(left, url) == "999|0"
 
 

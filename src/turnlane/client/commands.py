@@ -204,9 +204,9 @@ class Client:
         limits.check_json("policy", body, limits.META_BYTES)
         return await self._call(Status, "PATCH", conversation, "/policy", body=body)
 
-    async def status(self, conversation: str) -> Status:
-        """The conversation's lanes, policy and outbox."""
-        return await self._call(Status, "GET", conversation, "")
+    async def status(self, conversation: str, *, lane: str | None = None) -> Status:
+        """The conversation's policy, outbox and lanes, or only `lane`."""
+        return await self._call(Status, "GET", conversation, "", query={"lane": lane})
 
     async def transcript(
         self,
@@ -305,7 +305,7 @@ class Client:
         return await self._request(Receipt, "POST", path, body=body, repeatable=True)
 
     async def overview(self) -> Overview:
-        """The store's workers and doors."""
+        """The store's workers and doors, and the conversations that are set aside."""
         return await self._request(Overview, "GET", "/v1/overview")
 
     @overload

@@ -29,6 +29,14 @@ class Content(Struct):
     def __bool__(self) -> bool:
         return bool(self.text or self.files)
 
+    @property
+    def stored_bytes(self) -> int:
+        """About how much it adds to a commit."""
+        size = self.size + len(self.meta) + len(self.data)
+        for file in self.files:
+            size += len(file.url or "") + len(file.name or "") + (file.size or 0)
+        return size
+
     def digest(self) -> str:
         """Tells whether a repeated send has the same text and attachments."""
         digest = hashlib.blake2b(self.text.encode(), digest_size=12)

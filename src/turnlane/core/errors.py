@@ -91,6 +91,18 @@ class StoreUnavailable(TurnlaneError):
     code, status = "store_unavailable", 503
 
 
+class ConversationFault(StoreUnavailable):
+    """One conversation's command could not be decided or written. The others are not affected."""
+
+
+class Unreadable(ConversationFault):
+    """A stored row is not what its table holds."""
+
+
+class NewerFormat(StoreUnavailable):
+    """A later release has migrated the store, so this process must not write to it."""
+
+
 class ShuttingDown(TurnlaneError):
     """The inbox admits nothing more."""
 

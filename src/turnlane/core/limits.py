@@ -28,6 +28,8 @@ URL_BYTES = 8 * KIB
 OPTIONS = 100
 PAGE_ITEMS = 1000
 RENDER_S = 5.0
+#: A stored time that is further ahead than this means that the clock was set back.
+CLOCK_SLACK_S = 0.05
 
 _UNFIT = re.compile(r"[\x00-\x1f\x7f-\x9f/\ud800-\udfff]")
 _ESCAPED = re.compile(r"[\x00-\x1f\x7f-\x9f/%\ud800-\udfff]")

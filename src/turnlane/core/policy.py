@@ -1,5 +1,6 @@
 """Policies: the two presets, and how a conversation's own overrides sit on top."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -29,10 +30,6 @@ class Rules(msgspec.Struct, frozen=True, omit_defaults=True):
     max_attempts: Count
     turn_timeout: Annotated[float, Meta(gt=0, le=YEAR_S)] | None
     follow: bool
-
-    def changed(self, fields: dict[str, Any]) -> "Rules":
-        """These rules with fields on top that `overridden` has already accepted."""
-        return msgspec.structs.replace(self, **fields) if fields else self
 
 
 #: The fields that can be set on top of a preset, with their types.
@@ -66,6 +63,17 @@ def overridden(rules: Rules, fields: dict[str, Any]) -> Rules:
         return msgspec.convert(msgspec.structs.asdict(rules) | fields, Rules)
     except msgspec.ValidationError as error:
         raise Invalid(f"That policy is not valid: {error}.") from None
+
+
+def stored_overrides(rules: Rules, fields: dict[str, Any]) -> tuple[Rules, Invalid | None]:
+    """`rules` with each valid one of `fields` on top, and what is wrong with any other."""
+    try:
+        return overridden(rules, fields), None
+    except Invalid as error:
+        for name, value in fields.items():
+            with suppress(Invalid):
+                rules = overridden(rules, {name: value})
+        return rules, error
 
 
 class Policy:

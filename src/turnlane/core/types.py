@@ -14,7 +14,9 @@ EntryState = Literal["queued", "held", "read", "answered", "unanswered", "withdr
 LaneState = Literal["asking", "running", "blocked", "waiting", "interrupted", "idle"]
 TurnState = Literal["running", "interrupted", "completed", "failed"]
 Cause = Literal["error", "timeout", "restart", "stop", "superseded"]
-Reason = Literal["window", "turn", "slot", "retry", "render", "person", "resolution", "wake"]
+Reason = Literal[
+    "window", "turn", "slot", "retry", "render", "person", "resolution", "wake", "store"
+]
 ItemKind = Literal["message", "event", "feedback", "reply", "partial", "notice", "reset"]
 OutgoingKind = Literal["reply", "notice", "question"]
 Outcome = Literal["first", "appended", "replaced", "retracted", "noted", "consumed"]
@@ -246,11 +248,21 @@ class DoorInfo(Struct):
     detail: str | None
 
 
+class Trouble(Struct):
+    """A conversation that is set aside because of `cause`. It is tried again at `due`."""
+
+    conversation: str
+    cause: str
+    since: datetime
+    due: datetime
+
+
 class Overview(Struct):
-    """The workers and doors of a store."""
+    """A store's workers and doors, and the first 1,000 conversations that are set aside."""
 
     workers: list[WorkerInfo]
     doors: list[DoorInfo]
+    troubles: list[Trouble] = []
 
 
 class Access(Struct, frozen=True):

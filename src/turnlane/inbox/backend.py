@@ -1,5 +1,6 @@
 """The parts of an open inbox that its commands, reads and doors use."""
 
+import asyncio
 from dataclasses import dataclass
 
 from turnlane.runtime.committer import Committer
@@ -16,3 +17,4 @@ class Backend:
     feed: Feed
     ids: Ids
     tasks: Tasks
+    loop: asyncio.AbstractEventLoop

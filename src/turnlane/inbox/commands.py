@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from msgspec import UNSET, Raw, UnsetType
@@ -9,8 +10,9 @@ from msgspec import UNSET, Raw, UnsetType
 from turnlane.core import content, limits, policy
 from turnlane.core.errors import Invalid
 from turnlane.core.events.push import Push
+from turnlane.core.history.erasure import Delete
 from turnlane.core.lanes import controls, conversations, sending
-from turnlane.core.machine.command import Command, owner_of
+from turnlane.core.machine.command import Command, LaneCommand, owner_of
 from turnlane.core.machine.effects import Owner
 from turnlane.core.machine.state import State, turn_id
 from turnlane.core.records import MAIN, Address
@@ -18,13 +20,12 @@ from turnlane.core.turns.questions import Answer
 from turnlane.core.turns.steps import Resolve
 from turnlane.core.types import Message, Mode, Receipt, Resolution, Status, StopQueue, Upload
 from turnlane.inbox.backend import Backend
-from turnlane.inbox.reads import Reads, conversation_id
+from turnlane.inbox.reads import Reads, conversation_id, lane_name
 
 T = TypeVar("T")
 
-
-def _lane(value: object) -> str:
-    return MAIN if value is None or value == MAIN else limits.check_id("lane", value)
+#: How long Stop waits for an attempt in a conversation that is set aside.
+SET_ASIDE_STOP_S = 2.0
 
 
 def _message_id(value: object) -> str:
@@ -57,7 +58,8 @@ class Commands(Reads):
 
     async def _act(self, command: Command[None]) -> Status:
         await self._submit(command)
-        return await self.status(command.conversation)
+        lane = command.lane if isinstance(command, LaneCommand) else MAIN
+        return await self._status(command.conversation, "relevant", lane)
 
     async def send(
         self,
@@ -82,7 +84,7 @@ class Commands(Reads):
             limits.check_choice("mode", mode, Mode)
         if not (body := content.checked(text, attachments, meta)):
             raise Invalid("A message needs text or an attachment.")
-        send = sending.Send(conversation, _lane(lane), id, body, body.digest(), _sender(sender))
+        send = sending.Send(conversation, lane_name(lane), id, body, body.digest(), _sender(sender))
         send.mode, send.address, send.is_new = mode, self._address, is_new
         return await self._submit(send)
 
@@ -131,30 +133,37 @@ class Commands(Reads):
         limits.check_choice("queue", queue, StopQueue)
         if turn is not None:
             limits.check_id("turn id", turn)
-        stop = controls.Stop(conversation_id(conversation), _lane(lane), turn, queue)
+        stop = controls.Stop(conversation_id(conversation), lane_name(lane), turn, queue)
         if owner := await self._submit(stop):
             await self._until_ended(owner)
-        return await self.status(conversation)
+        return await self._status(conversation, "relevant", owner.lane if owner else stop.lane)
 
     async def _until_ended(self, owner: Owner) -> None:
-        def is_live(state: State) -> bool:
+        def look(state: State) -> tuple[bool, bool]:
             lane = state.lane(owner.lane)
-            return lane.live is not None and not lane.live.erased and owner_of(lane) == owner
+            is_live = lane.live is not None and not lane.live.erased and owner_of(lane) == owner
+            return is_live, state.is_set_aside
 
-        feed, reader = self._backend.feed, self._backend.reader
-        while True:
-            with feed.waiting(owner.conversation, turn_id(owner.turn)) as changed:
-                if not await reader.read(owner.conversation, is_live) or feed.ended:
-                    return
-                await changed.wait()
+        backend, deadline = self._backend, None
+        with suppress(TimeoutError):
+            while True:
+                with backend.feed.waiting(owner.conversation, turn_id(owner.turn)) as changed:
+                    is_live, is_set_aside = await backend.reader.read(owner.conversation, look)
+                    if not is_live or backend.feed.ended:
+                        return
+                    if is_set_aside:
+                        # It has been told to end, but its end may not be storable.
+                        deadline = deadline or backend.loop.time() + SET_ASIDE_STOP_S
+                    async with asyncio.timeout_at(deadline):
+                        await changed.wait()
 
     async def resume(self, conversation: str, *, lane: str = MAIN) -> Status:
         """Run an interrupted turn again. Raises `NotResumable` or `RecoveryRequired`."""
-        return await self._act(controls.Resume(conversation_id(conversation), _lane(lane)))
+        return await self._act(controls.Resume(conversation_id(conversation), lane_name(lane)))
 
     async def release(self, conversation: str, *, lane: str = MAIN) -> Status:
         """Queue the held messages again, and end the pause. Raises `RecoveryRequired`."""
-        return await self._act(controls.Release(conversation_id(conversation), _lane(lane)))
+        return await self._act(controls.Release(conversation_id(conversation), lane_name(lane)))
 
     async def resolve(
         self, conversation: str, step: str, outcome: Resolution, *, result: Any = None
@@ -190,8 +199,12 @@ class Commands(Reads):
         return await self._act(command)
 
     async def delete(self, conversation: str) -> None:
-        """End the conversation's attempts and deliveries, and erase its content."""
-        await self._submit(conversations.Delete(conversation_id(conversation)))
+        """End the conversation's attempts and deliveries, and erase its content.
+
+        It is hidden at once, and this returns when it has been erased. A command that is sent to
+        it meanwhile waits for that, and then finds it new.
+        """
+        await self._submit(Delete(conversation_id(conversation)))
 
     async def push(
         self,
@@ -266,7 +279,7 @@ class Commands(Reads):
             raise Invalid(f"An event's key must be 1 to {limits.ID_BYTES} bytes.")
         return Push(
             conversation_id(conversation),
-            _lane(lane),
+            lane_name(lane),
             limits.check_id("source", source),
             limits.check_id("event id", id),
             body,

@@ -1,5 +1,6 @@
 """The one public boundary: every door and the library call the same commands."""
 
+import asyncio
 import inspect
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -93,7 +94,14 @@ class Inbox(Commands):
             return self._agent(Turn(attempt, engine.reader, self, engine.doors.tools))
 
         engine = self._engine = Engine(self._settings, run_agent)
-        backend = Backend(engine.committer, engine.reader, engine.feed, engine.ids, engine.tasks)
+        backend = Backend(
+            engine.committer,
+            engine.reader,
+            engine.feed,
+            engine.ids,
+            engine.tasks,
+            asyncio.get_running_loop(),
+        )
         self._opened = backend
         for door in self._doors:
             engine.doors.by_name[door.name] = connect(door, Port(self, backend, door.name))
@@ -114,9 +122,12 @@ class Inbox(Commands):
 
     @property
     def healthy(self) -> bool:
-        """Whether it admits, and its last commit worked."""
-        engine = self._engine
-        return engine is not None and engine.committer.is_admitting and engine.committer.healthy
+        """Whether it admits, its last commit worked, and every task that it needs is running."""
+        return self._ailment is None
+
+    @property
+    def _ailment(self) -> str | None:
+        return self._engine.ailment if self._engine else str(not_open())
 
     async def measure(self) -> Measures:
         """What `/metrics` shows. It works while the store is down, without the store's part."""

@@ -17,6 +17,7 @@ from turnlane.core.machine.state import State
 from turnlane.core.machine.tables import NOTES, RECEIPTS
 from turnlane.core.policy import Policy
 from turnlane.core.records import MAIN, Address
+from turnlane.core.types import LaneStatus
 from turnlane.core.workers.door_leases import Report
 from turnlane.inbox.backend import Backend
 from turnlane.inbox.commands import Commands
@@ -71,6 +72,10 @@ class Port:
 
     async def read(self, conversation: str, lookup: Callable[[State], T]) -> T:
         return await self._backend.reader.read(conversation, lookup)
+
+    async def relevant_lanes(self, conversation: str) -> dict[str, LaneStatus]:
+        """Every lane where anything runs or waits. In a large conversation it has no others."""
+        return (await self.inbox._status(conversation, "relevant")).lanes
 
     async def notify(
         self,

@@ -3,15 +3,19 @@
 import asyncio
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, TypeVar, overload
 
 from turnlane.core import limits
 from turnlane.core.errors import Invalid
 from turnlane.core.machine.command import GLOBAL
 from turnlane.core.machine.state import State
-from turnlane.core.machine.tables import ALL, CONVERSATIONS
-from turnlane.core.reads import lookups, views
+from turnlane.core.machine.tables import ALL
+from turnlane.core.reads import listing, lookups, status, views
 from turnlane.core.reads.overview import overview
+from turnlane.core.reads.status import Lanes
+from turnlane.core.records import MAIN
+from turnlane.core.records.conversations import HAS_LANE
 from turnlane.core.types import (
     Attachment,
     Item,
@@ -30,12 +34,13 @@ from turnlane.runtime.watchers import Watcher
 
 T = TypeVar("T")
 
-#: Sorts after every id that begins with what it is appended to.
-_LAST = "\U0010ffff" * 65
-
 
 def conversation_id(value: object) -> str:
     return limits.check_id("conversation id", value)
+
+
+def lane_name(value: object) -> str:
+    return MAIN if value is None or value == MAIN else limits.check_id("lane", value)
 
 
 def not_open() -> Invalid:
@@ -51,6 +56,11 @@ class Reads:
     def _backend(self) -> Backend:
         if self._opened is None:
             raise not_open()
+        if self._opened.reader.is_open and self._opened.loop is not asyncio.get_running_loop():
+            raise Invalid(
+                "This inbox was opened on another thread's event loop. Call it on that loop, "
+                "as with asyncio.run_coroutine_threadsafe(inbox.send(...), loop)."
+            )
         return self._opened
 
     async def _read(self, conversation: str, lookup: Callable[[State], T]) -> T:
@@ -58,9 +68,19 @@ class Reads:
         await asyncio.sleep(0)  # SQLite never yields, so a caller that polls would starve the loop
         return found
 
-    async def status(self, conversation: str) -> Status:
-        """The conversation's policy and lanes, each with what it waits for."""
-        return await self._read(conversation_id(conversation), lookups.status)
+    async def status(self, conversation: str, *, lane: str | None = None) -> Status:
+        """The conversation's policy and lanes, each with what it waits for, or only `lane`."""
+        if lane is None:
+            return await self._status(conversation_id(conversation), "all")
+        return await self._status(conversation_id(conversation), "one", lane_name(lane))
+
+    async def _status(self, conversation: str, which: Lanes, lane: str = MAIN) -> Status:
+        lookup = partial(status.part, which=which, lane=lane)
+        first, *rest = await self._backend.reader.read_in_parts(conversation, lookup)
+        for part in rest:
+            first.lanes |= part.lanes
+        await asyncio.sleep(0)
+        return first
 
     async def message(self, conversation: str, id: str, *, wait: float | None = None) -> Message:
         """A message as it stands, after up to `wait` seconds while it is `queued` or `read`."""
@@ -156,18 +176,12 @@ class Reads:
         prefix = "" if prefix is None else prefix
         if limits.check_text("prefix", prefix) > limits.ID_BYTES or "\0" in prefix:
             return Page([], None)
-        bounds = (*_cursor(after), prefix, prefix + _LAST, limit + 1)
-        query = self._backend.reader.query
-        if state is None:
-            rows = await query("conversations_by_prefix" if prefix else "conversations", *bounds)
-        elif state == "idle":
-            rows = await query("idle_conversations", *bounds)
-        else:
-            rows = await query("conversations_in_state", *bounds, state)
-        await asyncio.sleep(0)
-        page = [CONVERSATIONS.decode(doc) for (doc,) in rows[:limit]]
-        cursor = f"{page[-1].updated!r}_{page[-1].id}" if len(rows) > limit else None
-        return Page([views.summary(conversation) for conversation in page], cursor)
+        flags = HAS_LANE[state] if state else listing.EXISTING
+        lookup = partial(
+            listing.page, flags=flags, prefix=prefix, before=_cursor(after), limit=limit
+        )
+        page, last = await self._read(GLOBAL, lookup)
+        return Page(list(map(views.summary, page)), f"{last[0]!r}_{last[1]}" if last else None)
 
     @overload
     def updates(self, conversation: str, *, after: int | None = None) -> Watcher[Update]: ...
@@ -187,7 +201,7 @@ class Reads:
         return self._backend.feed.watch(conversation_id(conversation), after)
 
     async def overview(self) -> Overview:
-        """The store's workers, and how each door is doing."""
+        """The store's workers, how each door is doing, and the conversations that are set aside."""
         return await self._read(GLOBAL, overview)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from turnlane.core.errors import RetryLater, ShuttingDown
+from turnlane.core.errors import NewerFormat, RetryLater, ShuttingDown
 from turnlane.core.machine.effects import Launch
 from turnlane.core.machine.state import turn_id
 from turnlane.core.records import Asking, Lane
@@ -71,7 +71,7 @@ class Attempt:
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
-            if isinstance(error, ShuttingDown) and not self.committer.is_admitting:
+            if isinstance(error, ShuttingDown | NewerFormat) and not self.committer.is_admitting:
                 self.ending = self.ending or "restart"  # the shutdown's doing, not the agent's
             self._finish(outcomes.interrupted(error))
             if not self.ending and not isinstance(error, RetryLater):
@@ -159,7 +159,9 @@ class Attempt:
     def _leave(self, stored: "asyncio.Future[Any]") -> None:
         error = stored.exception()
         if error and not isinstance(error, ShuttingDown):
-            lost = Interrupted("error", described(error))
+            lost = Interrupted(
+                "error" if self.committer.is_admitting else "restart", described(error)
+            )
             self.committer.keep_trying(Finish(self.owner.conversation, self.owner, lost))
         if self._text:
             del self._context.feed.streams[self.owner]

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 from turnlane.core.machine.command import owner_of
 from turnlane.core.machine.effects import Answered, End, Launch, Owner
@@ -11,6 +12,9 @@ from turnlane.core.workers.recovery import Review
 from turnlane.runtime.attempt import Attempt, AttemptContext
 from turnlane.runtime.reader import Reader
 from turnlane.runtime.tasks import EXIT_S, finish_within
+from turnlane.runtime.troubles import Troubles
+
+PAUSE_LANES = 1000
 
 
 class Attempts:
@@ -21,8 +25,10 @@ class Attempts:
         worker: str,
         context: AttemptContext,
         reader: Reader,
+        troubles: Troubles,
         run: Callable[[Attempt], Awaitable[object]],
     ) -> None:
+        self._troubles = troubles
         self._worker, self._context, self._reader, self._run = worker, context, reader, run
         self._committer = context.committer
         self._live: dict[Owner, Attempt] = {}
@@ -33,10 +39,20 @@ class Attempts:
 
     def _forget(self, attempt: Attempt) -> None:
         del self._live[attempt.owner]
+        self._committer.drop_parked(attempt.owner)
+        self._troubles.retry_now(attempt.owner.conversation)
+
+    def wait_for(self, owner: Owner, answer: "asyncio.Future[Any]") -> None:
+        """An attempt uses no slot and no time while one of its commands is parked."""
+        if attempt := self._live.get(owner):
+            attempt.begin_wait()
+            answer.add_done_callback(lambda _: attempt.end_wait())
 
     def end(self, effect: End) -> None:
         if attempt := self._live.get(effect.owner):
             attempt.end(effect.cause)
+            # A reply that is parked is now thrown away, and so the attempt's end can be stored.
+            self._troubles.retry_now(effect.owner.conversation)
         else:
             owner = effect.owner
             self._committer.keep_trying(
@@ -54,15 +70,20 @@ class Attempts:
         known = dict(self._live)
         rows = await self._reader.query("lanes_of_worker", self._worker)
         reviews = []
-        for lane in (LANES.decode(doc) for (doc,) in rows):
+        stored = {(conversation, name) for conversation, name, _ in rows}
+        for count, lane in enumerate(LANES.readable(doc for _, _, doc in rows), 1):
+            if not count % PAUSE_LANES:
+                await asyncio.sleep(0)
+            stored.remove((lane.conversation, lane.name))
             attempt = known.pop(owner_of(lane), None)
             if attempt is None or attempt.lags(lane):
                 waiting = [asking for asking, _ in attempt.asking.values()] if attempt else None
                 reviews.append(
-                    self._committer.keep_trying(Review(lane.conversation, lane.name, waiting))
+                    self._committer.try_or_park(Review(lane.conversation, lane.name, waiting))
                 )
-        for attempt in known.values():
-            attempt.end("restart")
+        for owner, attempt in known.items():
+            if (owner.conversation, owner.lane) not in stored:  # those left could not be read
+                attempt.end("restart")
         await asyncio.gather(*reviews)
 
     async def drain(self) -> None:
@@ -83,6 +104,10 @@ class Attempts:
         await finish_within([attempt.task for attempt in left], EXIT_S)
         for attempt in left:
             attempt.give_up()
+        # A reply that is still parked is given up, so that its attempt's end is stored.
+        await finish_within([self._committer.flush()], EXIT_S)
+        self._committer.drop_parked()
+        await asyncio.sleep(0)
 
     def drop_all(self) -> None:
         """Cancel every attempt without waiting for it, because nothing more can be stored."""

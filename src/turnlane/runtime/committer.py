@@ -1,4 +1,8 @@
-"""The one path that changes state: gather, load, decide, write, commit, and only then answer."""
+"""The one path that changes state: it batches what is waiting, commits it, and only then answers.
+
+A failure is either the store's, and then everything backs off, or one command's. That command is
+found by halving its batch, and only its own conversation waits.
+"""
 
 import asyncio
 import logging
@@ -6,36 +10,36 @@ import time
 from collections import deque
 from typing import Any, Protocol, TypeVar
 
-from msgspec import Struct
-
-from turnlane.core.errors import Invalid, ShuttingDown, StoreUnavailable, TurnlaneError
-from turnlane.core.lanes.conversations import ReadSeq
+from turnlane.core.errors import (
+    ConversationFault,
+    NewerFormat,
+    ShuttingDown,
+    Stale,
+    StoreUnavailable,
+)
+from turnlane.core.lanes.bulk import FinishBulkWork
 from turnlane.core.machine.batch import Batch, Decision
-from turnlane.core.machine.command import GLOBAL, Command
+from turnlane.core.machine.command import Command, is_conversation
+from turnlane.core.machine.effects import Owner
 from turnlane.core.machine.state import Host, Snapshot
-from turnlane.core.machine.tables import Conflict, Table
+from turnlane.core.machine.tables import Conflict, DoesNotFit
 from turnlane.core.policy import backoff
+from turnlane.core.workers.troubles import SetAside
+from turnlane.runtime.parking import Parking, owner_of
+from turnlane.runtime.queue import LARGE_BYTES, CommandQueue, Persistence, Waiting, goes_alone
 from turnlane.runtime.tally import Tally
-from turnlane.store.contract import Store, Writing
+from turnlane.runtime.tasks import described
+from turnlane.runtime.transaction import Hinter, Planner, transact
+from turnlane.store.contract import Store
 
 log = logging.getLogger("turnlane")
 T = TypeVar("T")
 
-BATCH_COMMANDS = 512
 CONFLICT_TRIES = 4
 
 
-class Stage(Protocol):
+class Stage(Planner, Hinter, Protocol):
     """The rest of the runtime, as the committer sees it."""
-
-    async def gather(self, transaction: Writing, batch: Batch) -> None:
-        """Find what is due, before anything is loaded."""
-
-    def choose(self, batch: Batch) -> None:
-        """Add the commands that start it, now that the waiting ones are decided."""
-
-    def hint(self, batch: Batch) -> bytes | None:
-        """What other workers should hear of this commit."""
 
     def committed(self, batch: Batch, scheduled: bool) -> None:
         """Run the effects."""
@@ -43,12 +47,14 @@ class Stage(Protocol):
     def failed(self) -> None:
         """A commit failed, and may have happened all the same."""
 
+    def faulted(self, conversation: str, error: Exception) -> None:
+        """One of the conversation's commands could not be decided or written."""
 
-class _Waiting(Struct):
-    command: Command[Any]
-    answer: "asyncio.Future[Any]"
-    #: The engine's own commands are kept and tried again; a caller's are refused.
-    kept: bool
+    def parked(self, owner: Owner, answer: "asyncio.Future[Any]") -> None:
+        """An attempt's command waits for its conversation to heal."""
+
+    def superseded(self) -> None:
+        """The store has a newer format, so nothing more will be written."""
 
 
 class Committer:
@@ -56,65 +62,105 @@ class Committer:
 
     def __init__(self, store: Store, host: Host) -> None:
         self._store, self._host = store, host
-        self.is_admitting = False
         self._loop = asyncio.get_running_loop()
-        self._queue: deque[_Waiting] = deque()
-        self._kept: list[_Waiting] = []
-        self._taken: list[_Waiting] = []
+        self._queue, self._parking = CommandQueue(), Parking()
+        #: What waits for the end of an outage, and the parts of a batch that failed on its data.
+        self._kept: list[Waiting] = []
+        self._halves: deque[list[Waiting]] = deque()
+        self._taken: list[Waiting] = []
         self._idle: asyncio.Future[None] | None = None
         self._woken = self._closed = False
-        self._failures = self._singly = 0
+        self._failures = 0
         self._backing_off: asyncio.TimerHandle | None = None
+        self._flushes: list[asyncio.Future[None]] = []
+        self.is_admitting = False
+        #: An inbox must be able to open on a full disk, or nothing could be deleted from it.
+        self.is_opening = True
+        self.newer_format: NewerFormat | None = None
         self.tally = Tally()
 
     @property
     def healthy(self) -> bool:
         return not self._failures and not self._closed
 
+    # Submitting
+
     def admit(self, command: Command[T]) -> "asyncio.Future[T]":
         """As `try_once`, for a caller's command. Raises `ShuttingDown`."""
+        self.must_be_admitting()
+        return self._enqueue(command, "once")
+
+    def must_be_admitting(self) -> None:
+        if self.newer_format:
+            raise self._closed_error()
         if not self.is_admitting:
             raise ShuttingDown("The inbox is shutting down. Try again once it is back.")
-        return self._enqueue(command, kept=False)
 
     def try_once(self, command: Command[T]) -> "asyncio.Future[T]":
-        """Queue a command, which is refused if the store fails. They are decided in this order."""
-        return self._enqueue(command, kept=False)
+        """Queue a command, which is refused if it cannot be stored."""
+        return self._enqueue(command, "once")
 
     def keep_trying(self, command: Command[T]) -> "asyncio.Future[T]":
         """Queue a command that is safe to repeat, and retry it until the store has taken it."""
-        return self._enqueue(command, kept=True)
+        return self._enqueue(command, "kept")
 
-    def flush(self) -> "asyncio.Future[int]":
-        """Done once all of the engine's own commands so far have been stored."""
-        return self.keep_trying(ReadSeq(GLOBAL))
+    def try_or_park(self, command: Command[Any]) -> "asyncio.Future[Any]":
+        """For work across conversations: it fails in an outage, but waits for no faulty one."""
+        return self._enqueue(command, "parked")
 
     async def try_beside_batch(self, command: Command[T]) -> T:
-        """Commit a command with no effects at once, beside the batch. Only on a shared store."""
+        """On a shared store, commit a command that has no effects in a transaction of its own."""
         batch = Batch(Snapshot(self._host))
-        decision = batch.add(command)
-        async with self._store.write() as transaction:
-            await transaction.lock([command.conversation])
-            batch.snapshot.now = transaction.now
-            await _decide(transaction, batch)
-            if decision.error:
-                raise decision.error
-            await transaction.commit(batch.writes())
+        try:
+            await transact(self._store, batch, [command])
+        except NewerFormat as error:
+            self._give_up(error)
+            raise
+        except DoesNotFit as error:
+            raise _no_room(error) from None
+        (decision,) = batch.decisions
+        if decision.error:
+            raise decision.error
         self._failures = 0
         self.try_now()
         result: T = decision.result
         return result
 
-    def _enqueue(self, command: Command[T], *, kept: bool) -> "asyncio.Future[T]":
-        waiting = _Waiting(command, self._loop.create_future(), kept)
+    def _enqueue(self, command: Command[T], persistence: Persistence) -> "asyncio.Future[T]":
+        waiting = self._queue.make(command, persistence)
         if self._closed:
-            _refuse(waiting, _closed_error())
-        elif kept and self._backing_off:
+            waiting.refuse(self._closed_error())
+        elif persistence == "kept" and self._backing_off:
             self._kept.append(waiting)
         else:
             self._queue.append(waiting)
             self._rouse()
         return waiting.answer
+
+    def flush(self) -> "asyncio.Future[None]":
+        """Done once no command is left to store, apart from those that are parked."""
+        self._flushes.append(flushed := self._loop.create_future())
+        if self._closed:
+            flushed.set_result(None)
+        self._rouse()
+        return flushed
+
+    def retry_parked(self, conversation: str) -> None:
+        self._queue.put_back(self._parking.remove(conversation))
+        self._rouse()
+
+    def drop_parked(self, owner: Owner | None = None) -> None:
+        """Refuse what is parked for an attempt that has ended, or with none all that is parked."""
+        if self._parking:
+            parked = (
+                self._parking.remove(owner.conversation, owner)
+                if owner
+                else self._parking.remove_all()
+            )
+            for waiting in parked:
+                waiting.refuse(Stale("The attempt ended before this could be stored."))
+
+    # Running
 
     def wake(self) -> None:
         """Run a batch even if no command waits, because something may be due."""
@@ -130,7 +176,7 @@ class Committer:
         if self._backing_off:
             self._backing_off.cancel()
             self._backing_off = None
-            self._queue.extendleft(reversed(self._kept))
+            self._queue.put_back(self._kept)
             self._kept = []
             self.wake()
 
@@ -143,14 +189,13 @@ class Committer:
         self._stage = stage
         try:
             while not self._closed:
-                if self._queue or (self._woken and not self._backing_off):
-                    self._woken = False
-                    self._taken = self._take()
-                    await self._commit(self._taken, schedule=not self._backing_off)
-                    self._taken = []
+                if self._queue or self._halves or (self._woken and not self._backing_off):
+                    await self._commit_next()
                     # Those just answered run first, so their next commands share a batch.
                     await asyncio.sleep(0)
                 else:
+                    if not self._kept:
+                        self._answer_flushes()
                     self._idle = self._loop.create_future()
                     await self._idle
         finally:
@@ -158,126 +203,206 @@ class Committer:
             if self._backing_off:
                 self._backing_off.cancel()
             for waiting in self._taken:
-                _refuse(waiting, StoreUnavailable("The inbox closed during this commit."))
-            for waiting in (*self._kept, *self._queue):
-                _refuse(waiting, _closed_error())
+                waiting.refuse(StoreUnavailable("The inbox closed during this commit."))
+            left = [*self._kept, *self._queue.remove(), *self._parking.remove_all()]
+            for waiting in (*left, *(waiting for half in self._halves for waiting in half)):
+                waiting.refuse(self._closed_error(waiting))
+            self._answer_flushes()
 
-    def _take(self) -> list[_Waiting]:
-        queue = self._queue
-        taken: list[_Waiting] = []
-        if queue and (self._singly or queue[0].command.alone):
-            self._singly = max(self._singly - 1, 0)
-            return [queue.popleft()]
-        while queue and len(taken) < BATCH_COMMANDS and not queue[0].command.alone:
-            taken.append(queue.popleft())
-        return taken
+    def _answer_flushes(self) -> None:
+        while self._flushes:
+            if not (flushed := self._flushes.pop()).done():
+                flushed.set_result(None)
 
-    async def _commit(self, taken: list[_Waiting], *, schedule: bool, tries: int = 1) -> None:
-        if taken and taken[0].command.alone and schedule:
-            schedule, self._woken = False, True
+    async def _commit_next(self) -> None:
+        is_half = bool(self._halves)
+        taken = self._halves.popleft() if is_half else self._queue.take()
+        if is_half or self._parking:
+            taken = [waiting for waiting in taken if self._may_go(waiting, is_half)]
+        apart = is_half or bool(taken and goes_alone(taken[0]))
+        self._woken, self._taken = apart, taken
+        schedule = not (apart or self._backing_off)
         try:
-            batch, decisions, wrote = await self._transact(taken, schedule)
-        except StoreUnavailable as error:
-            self._fail(taken, error)
+            if taken or schedule:
+                await self._commit(taken, schedule)
         except Exception as error:
-            await self._commit_singly(taken, error, schedule, tries)
+            # A fault in running the effects. They are found again as after a lost answer.
+            log.error("A commit's effects failed", exc_info=error)
+            self._fail(
+                [w for w in taken if not w.answer.done()], StoreUnavailable(described(error))
+            )
+        self._taken = []
+
+    def _may_go(self, waiting: Waiting, is_half: bool) -> bool:
+        """Otherwise it is put behind the earlier command that it must follow."""
+        if is_half and self._queue.is_behind(waiting):
+            self._queue.divert(waiting)
+            return False
+        if self._parking.must_follow(waiting):
+            self._park(waiting, ConversationFault("Too much waits for this conversation to heal."))
+            return False
+        return True
+
+    async def _commit(self, taken: list[Waiting], schedule: bool, tries: int = 1) -> None:
+        began, batch = time.perf_counter(), Batch(Snapshot(self._host))
+        commands, planner = [w.command for w in taken], self._stage if schedule else None
+        try:
+            wrote = await transact(
+                self._store, batch, commands, planner, self._stage, may_use_reserve=self.is_opening
+            )
+        except NewerFormat as error:
+            self._give_up(error)
+            for waiting in taken:
+                waiting.refuse(self._closed_error())
+        except StoreUnavailable as error:
+            if isinstance(error, ConversationFault):
+                await self._find_culprit(taken, batch, error, tries)
+            else:
+                self._fail(taken, error)
+        except Exception as error:
+            await self._find_culprit(taken, batch, error, tries)
         else:
             if wrote:
+                self.tally.committed(time.perf_counter() - began, batch)
                 self._failures = 0
                 self.try_now()
             self._stage.committed(batch, schedule)
-            for waiting, decision in zip(taken, decisions, strict=True):
-                _answer(waiting, decision)
+            self._answer(taken, batch)
 
-    async def _commit_singly(
-        self, taken: list[_Waiting], error: Exception, scheduled: bool, tries: int
-    ) -> None:
-        """The batch failed on its data, so find the command at fault and fail it alone."""
-        if not isinstance(error, Conflict):
-            log.error("A batch could not be committed", exc_info=error)
-        if len(taken) > 1:
-            self._queue.extendleft(reversed(taken))
-            self._singly, self._woken = len(taken), True
-        elif tries < CONFLICT_TRIES:
-            self._woken = bool(taken)
-            await self._commit(taken, schedule=scheduled and not taken, tries=tries + 1)
-        elif taken and not isinstance(error, Conflict):
-            # Keeping it would only fail it for ever, and hold up all that is behind it.
-            _refuse(taken[0], Invalid(f"This cannot be stored: {error}."))
+    def _answer(self, taken: list[Waiting], batch: Batch) -> None:
+        for waiting, decision in zip(taken, batch.decisions, strict=False):
+            if decision.postponed:
+                self._queue.divert(waiting)
+            elif decision.error is None:
+                self._succeed(waiting, decision)
+            elif decision.is_fault:
+                self._blame(waiting, decision.error)
+            else:
+                waiting.refuse(decision.error)
+        for decision in batch.decisions[len(taken) :]:
+            if decision.error and decision.is_fault:
+                self._stage.faulted(decision.command.conversation, decision.error)
+            elif decision.left_bulk_work:
+                self.keep_trying(FinishBulkWork(decision.command.conversation))
+
+    def _succeed(self, waiting: Waiting, decision: Decision) -> None:
+        if not decision.left_bulk_work:
+            waiting.resolve(decision.result)
+            return
+        # The work goes on even if its caller is refused part-way, as in an outage.
+        conversation = waiting.command.conversation
+        self.keep_trying(FinishBulkWork(conversation))
+        if decision.minimal:
+            waiting.resolve(decision.result)
         else:
-            self._fail(taken, StoreUnavailable(f"The store refused this: {error}. Try again."))
+            waiting.command, waiting.size = FinishBulkWork(conversation, decision.result), 0
+            self._queue.divert(waiting)
 
-    async def _transact(
-        self, taken: list[_Waiting], schedule: bool
-    ) -> tuple[Batch, list[Decision], bool]:
-        began = time.perf_counter()
-        batch = Batch(snapshot := Snapshot(self._host))
-        commands = [waiting.command for waiting in taken]
-        async with self._store.write() as transaction:
-            await self._route(transaction, snapshot, commands)
-            await transaction.lock({command.conversation for command in commands})
-            snapshot.now = transaction.now
-            decisions = [batch.add(command) for command in commands]
-            if schedule:
-                await self._stage.gather(transaction, batch)
-            await _decide(transaction, batch)
-            if schedule:
-                self._stage.choose(batch)
-                await _decide(transaction, batch)
-            if writes := batch.writes():
-                await transaction.commit(writes, self._stage.hint(batch))
-                updates = [update for state in batch.changed() for update in state.updates]
-                self.tally.committed(time.perf_counter() - began, updates)
-        return batch, decisions, bool(writes)
+    # Failing
 
-    async def _route(
-        self, transaction: Writing, snapshot: Snapshot, commands: list[Command[Any]]
+    async def _find_culprit(
+        self, taken: list[Waiting], batch: Batch, error: Exception, tries: int
     ) -> None:
-        """Find the conversation of each command that a stored route decides."""
-        routed = [(command, need) for command in commands if (need := command.finder())]
-        if routed:
-            needs = [need for _, need in routed]
-            docs = await transaction.load(needs)
-            for (command, (table, _)), doc in zip(routed, docs, strict=True):
-                command.found(table.decode(doc) if doc and isinstance(table, Table) else None)
-            if not self._store.shared:
-                snapshot.supply(needs, docs)
+        """Nothing was written, because of some command's data or size."""
+        chosen = [self._queue.make(d.command, "once") for d in batch.decisions[len(taken) :]]
+        suspects, self._woken = taken + chosen, True
+        if len(suspects) > 1:
+            middle = len(suspects) // 2
+            self._halves.extendleft([suspects[middle:], suspects[:middle]])
+        elif isinstance(error, Conflict) and suspects and tries < CONFLICT_TRIES:
+            await self._commit(suspects, False, tries + 1)
+        elif isinstance(error, DoesNotFit):
+            self._lacks_room(suspects, _no_room(error))
+        elif suspects and not isinstance(suspects[0].command, SetAside):
+            self._blame(suspects[0], error)
+        else:
+            log.error("A batch could not be committed", exc_info=error)
+            self._fail(suspects, StoreUnavailable(f"The store refused this: {described(error)}."))
 
-    def _fail(self, taken: list[_Waiting], error: StoreUnavailable) -> None:
+    def _lacks_room(self, alone: list[Waiting], error: StoreUnavailable) -> None:
+        """If there is no room to set its conversation aside either, that shows the disk is full."""
+        waiting = alone[0] if alone else None
+        if waiting and waiting.persistence == "once" and waiting.size > LARGE_BYTES:
+            waiting.refuse(error)
+        elif waiting and waiting.persistence == "kept" and _has_conversation(waiting):
+            self._blame(waiting, ConversationFault(str(error)))
+        else:
+            self._fail(alone, error)
+
+    def _blame(self, waiting: Waiting, error: Exception) -> None:
+        """Set the command's conversation aside, and park the command or refuse it."""
+        if not _has_conversation(waiting):
+            log.error("%s failed", type(waiting.command).__name__, exc_info=error)
+            waiting.refuse(_fault(error))
+            return
+        self._stage.faulted(waiting.command.conversation, error)
+        if waiting.persistence == "once":
+            waiting.refuse(_fault(error))
+        else:
+            self._park(waiting, _fault(error))
+
+    def _park(self, waiting: Waiting, error: ConversationFault) -> None:
+        if not self._parking.add(waiting):
+            waiting.refuse(error)
+        elif waiting.persistence == "parked":
+            waiting.resolve(None)
+            waiting.persistence = "kept"
+        elif owner := owner_of(waiting):
+            self._stage.parked(owner, waiting.answer)
+
+    def _fail(self, taken: list[Waiting], error: StoreUnavailable) -> None:
+        """The store has failed. Callers are refused, and the engine's commands wait for it."""
         self.tally.failed()
         if not self._backing_off:
             self._failures += 1
             delay = backoff(self._failures)
             self._backing_off = self._loop.call_later(delay, self.try_now)
             log.warning("%s Trying again in %g s.", error, delay)
-        self._kept += [waiting for waiting in (*taken, *self._queue) if waiting.kept]
-        self._queue = deque(waiting for waiting in self._queue if not waiting.kept)
-        for waiting in taken:
-            if not waiting.kept:
-                _refuse(waiting, StoreUnavailable(str(error)))
+        halves, self._halves = self._halves, deque()
+        for waiting in (*taken, *(waiting for half in halves for waiting in half)):
+            if (
+                waiting.size > LARGE_BYTES
+                and waiting.persistence == "kept"
+                and _has_conversation(waiting)
+            ):
+                # Its size may be the cause. At the head of the queue it would then stop all.
+                self._blame(waiting, ConversationFault(str(error)))
+            elif waiting.persistence == "kept":
+                self._kept.append(waiting)
+            else:
+                waiting.refuse(StoreUnavailable(str(error)))
+        self._kept += self._queue.remove("kept")
         self._stage.failed()
 
+    def _give_up(self, error: NewerFormat) -> None:
+        if self.newer_format is None:
+            self.newer_format, self.is_admitting = error, False
+            log.error("%s This process writes nothing more.", error)
+            self.close()
+            self._stage.superseded()
 
-async def _decide(transaction: Writing, batch: Batch) -> None:
-    while needs := batch.advance():
-        batch.snapshot.supply(needs, await transaction.load(needs))
-
-
-def _answer(waiting: _Waiting, decision: Decision) -> None:
-    if decision.error is None:
-        if not waiting.answer.done():
-            waiting.answer.set_result(decision.result)
-        return
-    if not isinstance(decision.error, TurnlaneError):
-        log.error("%s failed", type(waiting.command).__name__, exc_info=decision.error)
-    _refuse(waiting, decision.error)
-
-
-def _refuse(waiting: _Waiting, error: Exception) -> None:
-    if not waiting.answer.done():
-        waiting.answer.set_exception(error)
-        waiting.answer.exception()  # nobody need await an answer, so asyncio must not warn of it
+    def _closed_error(self, waiting: Waiting | None = None) -> Exception:
+        if self.newer_format:
+            return NewerFormat(str(self.newer_format))
+        if waiting and isinstance(waiting.command, FinishBulkWork):
+            return StoreUnavailable("The inbox closed part-way. Its next start finishes this.")
+        return ShuttingDown("The inbox has shut down. Try again once it is back.")
 
 
-def _closed_error() -> ShuttingDown:
-    return ShuttingDown("The inbox has shut down. Try again once it is back.")
+def _has_conversation(waiting: Waiting) -> bool:
+    """Whether a failure of it can be kept to one conversation."""
+    return is_conversation(waiting.command.conversation) and not isinstance(
+        waiting.command, SetAside
+    )
+
+
+def _fault(error: Exception) -> ConversationFault:
+    cause = str(error) if isinstance(error, ConversationFault) else f"{described(error)}."
+    return ConversationFault(cause)
+
+
+def _no_room(error: DoesNotFit) -> StoreUnavailable:
+    return StoreUnavailable(
+        f"The store has no room for this: {error}. Free some space or delete a conversation, then "
+        "try again; a send with an id is safe to repeat."
+    )

@@ -99,11 +99,11 @@ class Deliveries:
     async def review(self, is_gone: Callable[[str], bool] = lambda worker: False) -> None:
         """Free what is claimed by a worker that `is_gone`, or by this one and not in flight."""
         me, freed = self._worker, []
-        for (doc,) in await self._reader.query("claimed_destinations"):
-            row = DESTINATIONS.decode(doc)
+        rows = await self._reader.query("claimed_destinations")
+        for row in DESTINATIONS.readable(doc for (doc,) in rows):
             claim = Claim(row.conversation, row.key, row.claim)
             if claim not in self._flying if row.worker == me else is_gone(row.worker or ""):
-                freed.append(self._committer.keep_trying(Unclaim(row.conversation, claim)))
+                freed.append(self._committer.try_or_park(Unclaim(row.conversation, claim)))
         await asyncio.gather(*freed)
 
     async def drain(self, deadline: float) -> None:
@@ -113,6 +113,10 @@ class Deliveries:
             await finish_within(self._flying.values(), deadline - now())
             await finish_within([self._committer.flush()], deadline - now())
         await self.stop()
+
+    def stop_nowait(self) -> None:
+        self._slots.halts.add("closing")
+        self._tasks.cancel_nowait()
 
     async def stop(self) -> None:
         self._slots.halts.add("closing")

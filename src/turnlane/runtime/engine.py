@@ -27,7 +27,7 @@ from turnlane.runtime.membership import Membership
 from turnlane.runtime.outgoing import Deliverer
 from turnlane.runtime.peers import Peers
 from turnlane.runtime.performer import Performer
-from turnlane.runtime.pruner import prune
+from turnlane.runtime.pruner import Pruner
 from turnlane.runtime.reader import Reader
 from turnlane.runtime.recovering import Recoverer
 from turnlane.runtime.rendering import Renderer, Renders
@@ -36,6 +36,8 @@ from turnlane.runtime.scheduler import Scheduler
 from turnlane.runtime.seams import Ids, Seams
 from turnlane.runtime.slots import Slots, TurnSlots
 from turnlane.runtime.tasks import EXIT_S, Tasks, finish_within
+from turnlane.runtime.troubles import Troubles
+from turnlane.runtime.upkeep import Upkeep
 from turnlane.store import is_postgres_url
 from turnlane.store.contract import Store
 from turnlane.store.sqlite.store import SqliteStore
@@ -65,7 +67,9 @@ def _store_for(settings: Settings) -> Store:
     if is_postgres_url(settings.db):
         from turnlane.store.postgres.store import PostgresStore
 
-        return PostgresStore(settings.db, settings.lease, settings.seams.now)
+        return PostgresStore(
+            settings.db, settings.lease, settings.seams.now, is_worker=settings.has_agent
+        )
     return SqliteStore(Path(settings.db), settings.seams.now or time.time)
 
 
@@ -84,7 +88,7 @@ class Engine:
             settings.seams.random.random,
             lambda conversation, file: attachments.link(self.reader, conversation, file),
         )
-        host.renderers = set(settings.renderers)
+        host.renderers, host.is_short_of_space = set(settings.renderers), store.is_short_of_space
         me = Worker(host.worker, f"{socket.gethostname()}:{os.getpid()}", 0, 0, settings.has_agent)
         has_deliver = settings.deliver is not None
         definitions = Definitions(
@@ -106,25 +110,38 @@ class Engine:
         ring = scheduler.ring
 
         self.doors = doors = Doors(host, committer, ring, settings.grace)
+        troubles = Troubles(committer, tasks)
         context = AttemptContext(committer, feed, slots, ring, settings.grace)
-        self._attempts = attempts = Attempts(me.id, context, reader, run_agent)
+        self._attempts = attempts = Attempts(me.id, context, reader, troubles, run_agent)
         self._deliveries = deliveries = Deliveries(
             me.id, committer, reader, delivery_slots, ring, doors, settings.deliver
         )
         renders = Renders(host, committer, reader, tasks, doors, settings.renderers)
 
-        recoverer = Recoverer(committer, reader, deliveries)
-        repairer = Repairer(
-            committer, reader, ids, tasks, feed, attempts, deliveries, recoverer, slots, ring
+        recoverer = Recoverer(committer, reader, deliveries, troubles)
+        self._upkeep = upkeep = Upkeep(recoverer, tasks, shared=store.shared)
+        self._repairer = repairer = Repairer(
+            committer, reader, ids, feed, attempts, deliveries, slots, ring, upkeep
         )
         self._membership = membership = Membership(
             me, lease, definitions, committer, recoverer, doors, slots, ring
         )
         self._peers = None
         if store.shared:
-            self._peers = Peers(me, reader, feed, scheduler, attempts, renders, membership)
+            self._peers = Peers(
+                me, committer, reader, feed, scheduler, attempts, renders, membership
+            )
         self._performer = Performer(
-            me.id, scheduler, feed, attempts, deliveries, renders, repairer, self._peers
+            me.id,
+            scheduler,
+            feed,
+            attempts,
+            deliveries,
+            renders,
+            repairer,
+            troubles,
+            self._peers,
+            self._give_up,
         )
         self._committing: asyncio.Task[None] | None = None
         self._shutdown: asyncio.Task[None] | None = None
@@ -133,15 +150,43 @@ class Engine:
     def is_open(self) -> bool:
         return self.reader.is_open
 
+    @property
+    def ailment(self) -> str | None:
+        """Why it is not healthy, or `None` if it is."""
+        if self.committer.newer_format:
+            return str(self.committer.newer_format)
+        if not (self.committer.is_admitting and self.committer.healthy):
+            return "The inbox is not open, or its last commit failed. See its log."
+        down = [*self.tasks.down, *self._membership.tasks_down]
+        return (
+            f"The inbox's {down[0]} task has died, and is starting again. See its log."
+            if down
+            else None
+        )
+
+    def _give_up(self) -> None:
+        """Stop all work that could no longer be stored. Other workers take it over."""
+        self._slots.halts.add("closing")
+        self._attempts.drop_all()
+        self._scheduler.stop()
+        self._membership.stop()
+        self._deliveries.stop_nowait()
+        self.doors.hold([])
+        self.tasks.cancel_nowait()
+        self.feed.end()
+
     async def open(self) -> None:
         await self._store.open()
         self.reader.is_open = self.committer.is_admitting = True
         self._committing = asyncio.create_task(self.committer.run(self._performer))
+        self.tasks.repeat("repair", self._repairer.wait, self._repairer.repair)
         try:
             if self._peers:
                 self._store.listen(self._peers.hear)
             await self._membership.join()
             await self._membership.claim_doors()
+            self.committer.is_opening = False
+            await self._upkeep.start(resettle=self._membership.is_member)
         except BaseException:
             await self.close()
             raise
@@ -149,10 +194,10 @@ class Engine:
             self.host.doors.add("")
         self._slots.halts.discard("opening")
         self._scheduler.ring()
-        self.tasks.spawn(prune(self.committer, self.reader, self._settings.retention))
+        pruner = Pruner(self.committer, self.reader, self._settings.retention)
+        self.tasks.repeat("pruner", pruner.wait, pruner.prune)
         if self._peers:
-            self.tasks.spawn(self._peers.follow_hints())
-            self.tasks.spawn(self._peers.poll())
+            self._peers.start(self.tasks)
 
     async def shutdown(self) -> None:
         self.committer.is_admitting = False
@@ -183,10 +228,7 @@ class Engine:
             if self._shutdown:
                 self._shutdown.cancel()
             self.committer.close()
-            self._attempts.drop_all()
-            self._scheduler.stop()
-            self._membership.stop()
-            self.feed.end()
+            self._give_up()
             await asyncio.gather(self.tasks.cancel(), self._deliveries.stop(), self.doors.stop())
             if self._committing:
                 await finish_within([self._committing], LAST_COMMIT_S)

@@ -102,7 +102,7 @@ class Feed:
                 id = update.turn if update.type in _TURN_ENDS else update.message
                 for changed in waiters.get(id or "", ()):
                     changed.set()
-            if not state.exists:
+            if not state.exists or state.conversation.set_aside:
                 self._wake_waiters(state.id)
         if self._summaries:
             self.summarise(views.summary(state.conversation))

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 
-from turnlane.core.errors import ShuttingDown, StoreUnavailable
 from turnlane.core.machine.command import GLOBAL
 from turnlane.core.records import Definitions, Worker
 from turnlane.core.workers import leases
@@ -42,7 +41,7 @@ class Membership:
         self._committer, self._recoverer, self._doors = committer, recoverer, doors
         self._slots, self._slot_freed = slots, slot_freed
         self._has_agent = me.has_agent
-        self._is_member = bool(
+        self.is_member = bool(
             me.has_agent or definitions.doors or definitions.deliver or lease is None
         )
         self._key = leases.lease_key(self._me.id)
@@ -50,29 +49,35 @@ class Membership:
         self._lapse: asyncio.TimerHandle | None = None
         self._standing = leases.Standing()
         self._changed = asyncio.Event()
+        #: When the last renewal was asked for, on the loop's clock, and whether it failed.
+        self._asked, self._broken = 0.0, False
+
+    @property
+    def tasks_down(self) -> list[str]:
+        return list(self._tasks.down)
 
     async def join(self) -> None:
         """Recover under the definitions that were found, and only then store the new ones."""
         try_once, cold = self._committer.try_once, False
-        if self._is_member:
+        if self.is_member:
             while (start := await try_once(leases.Join(GLOBAL, self._me, self._lease))) == "wait":
                 await asyncio.sleep(JOIN_POLL_S)
-            cold = start == "cold"
+            cold, self._asked = start == "cold", asyncio.get_running_loop().time()
             if self._lease:
                 log.info("Joined as a worker", extra={"worker": self._me.id, "start": start})
-                self._tasks.spawn(self._keep_lease(self._lease))
+                self._trust_until(self._asked + self._lease)
+                self._tasks.repeat("lease", self._wait_to_renew, self._renew)
         await self._doors.attach()
         if cold and (self._has_agent or self._lease is None):
             await self._recoverer.reap()
         if cold and self._has_agent:
             await self._recoverer.hold_waiting()
         await try_once(Define(GLOBAL, self._definitions, not self._has_agent))
-        if self._is_member:
-            await self._recoverer.resettle()
+        if self.is_member:
             self._me.ready = True
             await try_once(leases.Renew(self._key, self._me, self._lease))
             if self._lease:
-                self._tasks.spawn(self._watch_others())
+                self._tasks.repeat("takeover", self._changed.wait, self._watch_others)
 
     async def claim_doors(self) -> None:
         committer = self._committer
@@ -88,36 +93,36 @@ class Membership:
     def stop(self) -> None:
         """Stop renewing the lease and watching the others."""
         self._tasks.cancel_nowait()
+        if self._lapse:
+            self._lapse.cancel()
 
     def leave(self) -> None:
         self.stop()
-        if self._is_member:
+        if self.is_member:
             self._committer.keep_trying(leases.Leave(self._key))
 
     # Its own lease
 
-    async def _keep_lease(self, lease: float) -> None:
+    async def _wait_to_renew(self) -> None:
+        assert self._lease
+        due = self._asked + self._lease / leases.RENEWALS_PER_LEASE
+        await asyncio.sleep(due - asyncio.get_running_loop().time())
+
+    async def _renew(self) -> None:
         """Renew beside the batches, which may be long or wait for a frozen worker's lock."""
-        loop, committer = asyncio.get_running_loop(), self._committer
-        asked, broken = loop.time(), False
-        self._trust_until(asked + lease)
+        assert self._lease
+        renew = leases.Renew(self._key, self._me, self._lease, self._broken)
+        self._asked, self._broken = asyncio.get_running_loop().time(), True
         try:
-            while True:
-                await asyncio.sleep(asked + lease / leases.RENEWALS_PER_LEASE - loop.time())
-                asked = loop.time()
-                renew = leases.Renew(self._key, self._me, lease, broken)
-                try:
-                    async with asyncio.timeout(max(lease / 2, RENEWAL_S)):
-                        self._standing = await committer.try_beside_batch(renew)
-                except (StoreUnavailable, TimeoutError):
-                    broken, self._standing = True, leases.Standing()
-                else:
-                    broken = False
-                    self._trust_until(asked + lease)
-                    self._changed.set()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(max(self._lease / 2, RENEWAL_S)):
+                    self._standing = await self._committer.try_beside_batch(renew)
+                self._broken = False
+                self._trust_until(self._asked + self._lease)
+                self._changed.set()
         finally:
-            if self._lapse:
-                self._lapse.cancel()
+            if self._broken:
+                self._standing = leases.Standing()
 
     def _trust_until(self, moment: float) -> None:
         if self._lapse:
@@ -137,15 +142,12 @@ class Membership:
     # The others
 
     async def _watch_others(self) -> None:
-        while True:
-            await self._changed.wait()
-            self._changed.clear()
-            standing, self._standing = self._standing, leases.Standing()
-            with suppress(StoreUnavailable, ShuttingDown):  # the next renewal tries again
-                if standing.expired:
-                    expel = leases.Expel(GLOBAL, standing.expired)
-                    for worker in await self._committer.try_once(expel):
-                        log.warning("Taking over from a silent worker", extra={"worker": worker})
-                if standing.may_judge:
-                    await self._recoverer.reap()
-                await self.claim_doors()
+        """After each renewal: expel those that are silent, and take over what they have left."""
+        self._changed.clear()
+        standing, self._standing = self._standing, leases.Standing()
+        if standing.expired:
+            for worker in await self._committer.try_once(leases.Expel(GLOBAL, standing.expired)):
+                log.warning("Taking over from a silent worker", extra={"worker": worker})
+        if standing.may_judge:
+            await self._recoverer.reap()
+        await self.claim_doors()

@@ -2,29 +2,32 @@
 
 import asyncio
 from collections.abc import Iterable
+from functools import partial
 
 import msgspec
 
-from turnlane.core.errors import StoreUnavailable
 from turnlane.core.limits import to_json
 from turnlane.core.machine.batch import Batch
-from turnlane.core.machine.command import GLOBAL
+from turnlane.core.machine.command import GLOBAL, is_conversation
 from turnlane.core.machine.effects import Answered, End
 from turnlane.core.machine.state import State
-from turnlane.core.machine.tables import CONVERSATIONS, OFFERS, WORKERS
+from turnlane.core.machine.tables import CONVERSATIONS, OFFERS, WORKERS, Need
 from turnlane.core.reads import views
 from turnlane.core.records import Conversation, Worker
-from turnlane.core.workers.leases import lease_key
+from turnlane.runtime import summaries
 from turnlane.runtime.attempts import Attempts
+from turnlane.runtime.committer import Committer
 from turnlane.runtime.feed import Feed
 from turnlane.runtime.membership import Membership
 from turnlane.runtime.reader import Reader
 from turnlane.runtime.rendering import Renders
 from turnlane.runtime.scheduler import Scheduler
+from turnlane.runtime.tasks import Tasks
 
 POLL_S = 1.0
 #: A commit's `updated` is from when its transaction began, so a poll looks back this far.
 LOOK_BACK_S = 5.0
+LOADED_AT_ONCE = 1000
 
 
 class Hint(msgspec.Struct, omit_defaults=True):
@@ -46,6 +49,7 @@ class Peers:
     def __init__(
         self,
         me: Worker,
+        committer: Committer,
         reader: Reader,
         feed: Feed,
         scheduler: Scheduler,
@@ -55,6 +59,7 @@ class Peers:
     ) -> None:
         self._me, self._reader, self._feed, self._scheduler = me, reader, feed, scheduler
         self._attempts, self._renders, self._membership = attempts, renders, membership
+        self._committer = committer
         self._heard = asyncio.Event()
         self._changed: set[str] = set()
         self._review = self._offers = False
@@ -65,9 +70,9 @@ class Peers:
     def hint(self, batch: Batch) -> bytes:
         me, scheduler = self._me.id, self._scheduler
         # Others pass over the lanes that this batch has locked, even those that it did not start.
-        hint = Hint(me, due=scheduler.lanes.backlog and bool(scheduler.lanes.due))
+        hint = Hint(me, due=scheduler.left_lanes_due)
         for state in batch.changed():
-            if state.id in (GLOBAL, lease_key(me)):
+            if not is_conversation(state.id):
                 hint.workers |= any(table is WORKERS for table, _ in state.changes)
                 continue
             hint.changed.append(state.id)
@@ -99,32 +104,25 @@ class Peers:
         if self._changed or self._review or self._offers:
             self._heard.set()
 
-    async def follow_hints(self) -> None:
-        while True:
-            await self._heard.wait()
-            self._heard.clear()
-            changed, review, offers = self._changed, self._review, self._offers
-            self._changed, self._review, self._offers = set(), False, False
-            try:
-                if review:
-                    await self._attempts.review()
-                if offers:
-                    await self._renders.take_offers()
-                for conversation in await self._load(changed):
-                    self._summarised[conversation.id] = conversation.seq
-                    self._feed.summarise(views.summary(conversation))
-            except StoreUnavailable:
-                continue  # the poll does all of this too
+    def start(self, tasks: Tasks) -> None:
+        tasks.repeat("hints", self._heard.wait, self._follow_hints)
+        tasks.repeat("poll", partial(asyncio.sleep, POLL_S), self._poll)
 
-    async def poll(self) -> None:
-        while True:
-            await asyncio.sleep(POLL_S)
-            try:
-                await self._poll_once()
-            except StoreUnavailable:
-                continue
+    async def _follow_hints(self) -> None:
+        """Act on the hints heard so far. The poll does all of this too, if the store fails."""
+        self._heard.clear()
+        changed, review, offers = self._changed, self._review, self._offers
+        self._changed, self._review, self._offers = set(), False, False
+        if review:
+            await self._attempts.review()
+        if offers:
+            await self._renders.take_offers()
+        for conversation in await self._load(changed):
+            self._summarised[conversation.id] = conversation.seq
+            self._feed.summarise(views.summary(conversation))
 
-    async def _poll_once(self) -> None:
+    async def _poll(self) -> None:
+        self._committer.wake()  # even with nothing to start, as each batch checks the format
         self._scheduler.ring()
         if self._me.has_agent:
             await self._attempts.review()
@@ -141,21 +139,24 @@ class Peers:
             self._polled_at, self._summarised = None, {}
 
     async def _poll_summaries(self) -> None:
-        now = await self._reader.read(GLOBAL, lambda state: state.now)
+        now = await self._reader.now()
         since = min(self._polled_at or now - POLL_S, now) - LOOK_BACK_S
-        rows = await self._reader.query("changed_conversations", since)
-        changed = [CONVERSATIONS.decode(doc) for (doc,) in rows]
-        for conversation in changed:
+        seqs = {}
+        async for conversation in summaries.changed_since(self._reader, since):
             if self._summarised.get(conversation.id) != conversation.seq:
                 self._feed.summarise(views.summary(conversation))
-        self._summarised = {conversation.id: conversation.seq for conversation in changed}
-        self._polled_at = now
+            seqs[conversation.id] = conversation.seq
+        self._summarised, self._polled_at = seqs, now
 
     async def _load(self, ids: Iterable[str]) -> list[Conversation]:
-        keys = sorted(ids)
+        def lookup(needs: list[Need], state: State) -> list[Conversation]:
+            state.require(needs)
+            return list(CONVERSATIONS.readable(filter(None, map(state.snapshot.docs.get, needs))))
 
-        def lookup(state: State) -> list[Conversation]:
-            state.require([(CONVERSATIONS, (id,)) for id in keys])
-            return [found for id in keys if (found := state.get(CONVERSATIONS, id))]
-
-        return await self._reader.read(GLOBAL, lookup) if keys else []
+        needs: list[Need] = [(CONVERSATIONS, (id,)) for id in sorted(ids)]
+        found = []
+        for start in range(0, len(needs), LOADED_AT_ONCE):
+            found += await self._reader.read(
+                GLOBAL, partial(lookup, needs[start : start + LOADED_AT_ONCE])
+            )
+        return found

@@ -1,9 +1,12 @@
 """Connects the committer to the rest of the runtime, and carries out each commit's effects."""
 
+import asyncio
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from turnlane.core.machine.batch import Batch
-from turnlane.core.machine.effects import Deliver, Effect, End, Launch, Render
+from turnlane.core.machine.effects import Deliver, Effect, End, Launch, Owner, Render
 from turnlane.runtime.attempts import Attempts
 from turnlane.runtime.deliveries import Deliveries
 from turnlane.runtime.feed import Feed
@@ -11,6 +14,7 @@ from turnlane.runtime.peers import Peers
 from turnlane.runtime.rendering import Renders
 from turnlane.runtime.repair import Repairer
 from turnlane.runtime.scheduler import Scheduler
+from turnlane.runtime.troubles import Troubles
 from turnlane.store.contract import Writing
 
 
@@ -25,13 +29,15 @@ class Performer:
     deliveries: Deliveries
     renders: Renders
     repairer: Repairer
+    troubles: Troubles
     peers: Peers | None
+    give_up: Callable[[], None]
 
     async def gather(self, transaction: Writing, batch: Batch) -> None:
         await self.scheduler.gather(transaction, batch)
 
-    def choose(self, batch: Batch) -> None:
-        self.scheduler.choose(batch)
+    def choose(self, batch: Batch) -> Iterator[None]:
+        return self.scheduler.choose(batch)
 
     def hint(self, batch: Batch) -> bytes | None:
         return self.peers.hint(batch) if self.peers else None
@@ -42,6 +48,9 @@ class Performer:
                 self.feed.publish(state)
                 if not state.exists:
                     self.deliveries.cancel(state.id)
+                    self.troubles.retry_now(state.id)
+            if state.fault and not state.conversation.set_aside:
+                self.troubles.faulted(state.id, state.fault)
             for effect in state.effects:
                 self._perform(effect)
         self.scheduler.committed(batch, scheduled)
@@ -63,3 +72,12 @@ class Performer:
 
     def failed(self) -> None:
         self.repairer.failed()
+
+    def faulted(self, conversation: str, error: Exception) -> None:
+        self.troubles.faulted(conversation, error)
+
+    def parked(self, owner: Owner, answer: "asyncio.Future[Any]") -> None:
+        self.attempts.wait_for(owner, answer)
+
+    def superseded(self) -> None:
+        self.give_up()

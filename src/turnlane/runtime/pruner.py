@@ -1,29 +1,35 @@
 """Removes what has outlived the retention period, in small batches between other commits."""
 
 import asyncio
-from contextlib import suppress
+from itertools import accumulate
 
-from turnlane.core.errors import StoreUnavailable
+from turnlane.core.limits import MIB
 from turnlane.core.machine.command import GLOBAL
-from turnlane.core.workers.pruning import Prune
+from turnlane.core.workers.pruning import TABLES, Prune
 from turnlane.runtime.committer import Committer
 from turnlane.runtime.reader import Reader
 
 FIRST_S = 1.0
 BATCH_ROWS = 500
+BATCH_BYTES = 8 * MIB
 
 
-async def prune(committer: Committer, reader: Reader, retention: float) -> None:
-    """Prune soon after the start, and then a hundred times in each retention period."""
-    await asyncio.sleep(FIRST_S)
-    while True:
-        with suppress(StoreUnavailable):  # the next round goes on from here
-            await _prune_once(committer, reader, retention)
-        await asyncio.sleep(retention / 100)
+class Pruner:
+    """Prunes soon after the start, and then a hundred times in each retention period."""
 
+    def __init__(self, committer: Committer, reader: Reader, retention: float) -> None:
+        self._committer, self._reader, self._retention = committer, reader, retention
+        self._pause_s = FIRST_S
 
-async def _prune_once(committer: Committer, reader: Reader, retention: float) -> None:
-    cutoff = await reader.read(GLOBAL, lambda state: state.now) - retention
-    while sweeps := await reader.query("prunable", cutoff):
-        for (sweep,) in sweeps:
-            await committer.try_once(Prune(GLOBAL, sweep, cutoff, BATCH_ROWS))
+    async def wait(self) -> None:
+        await asyncio.sleep(self._pause_s)
+        self._pause_s = self._retention / 100
+
+    async def prune(self) -> None:
+        cutoff = await self._reader.now() - self._retention
+        for table in TABLES:
+            while rows := await self._reader.query(f"prunable_{table}", cutoff, BATCH_ROWS):
+                fitting = sum(
+                    total <= BATCH_BYTES for total in accumulate(size for (size,) in rows)
+                )
+                await self._committer.admit(Prune(GLOBAL, table, cutoff, max(fitting, 1)))

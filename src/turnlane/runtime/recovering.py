@@ -1,24 +1,40 @@
-"""Finds the lanes and destinations that need the core's recovery rules, and submits them."""
+"""Finds the conversations that need the core's recovery rules, and submits them in pieces."""
 
 import asyncio
 from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
-from turnlane.core.machine.command import Command
+from turnlane.core.lanes.bulk import FinishBulkWork
+from turnlane.core.limits import CLOCK_SLACK_S
+from turnlane.core.machine.command import GLOBAL, Command
+from turnlane.core.records import Definitions
+from turnlane.core.records.conversations import (
+    HAS_BULK_WORK,
+    HAS_FEEDBACK,
+    HAS_LANE,
+    HOLDS_AT_COLD_START,
+)
+from turnlane.core.workers.definitions import MarkSettled
 from turnlane.core.workers.recovery import ColdStart, Reap, Resettle, ResettleDestination
 from turnlane.runtime.committer import Committer
 from turnlane.runtime.deliveries import Deliveries
 from turnlane.runtime.reader import Reader
+from turnlane.runtime.troubles import Troubles
 
-SWEEP_COMMANDS = 256
+SWEEP_COMMANDS = 128
+#: The conversations whose due times follow the policy and the clock.
+_TIMED = HAS_LANE["waiting"] | HAS_FEEDBACK
 
 
 class Recoverer:
     """Each method raises `StoreUnavailable` if it could not finish, and is safe to call again."""
 
-    def __init__(self, committer: Committer, reader: Reader, deliveries: Deliveries) -> None:
-        self._committer, self._reader, self._deliveries = committer, reader, deliveries
+    def __init__(
+        self, committer: Committer, reader: Reader, deliveries: Deliveries, troubles: Troubles
+    ) -> None:
+        self._committer, self._reader = committer, reader
+        self._deliveries, self._troubles = deliveries, troubles
 
     async def reap(self) -> None:
         """End what belonged to workers that are no longer known."""
@@ -29,15 +45,35 @@ class Recoverer:
 
     async def hold_waiting(self) -> None:
         """After a cold start, hold the waiting lanes whose policy says so."""
-        await self._sweep(ColdStart(*row) for row in await self._reader.query("timed_lanes"))
+        flags = HOLDS_AT_COLD_START if (await self._definitions()).settled else _TIMED
+        await self._sweep(ColdStart(id) for (id,) in await self._reader.query("flagged", flags))
 
     async def resettle(self) -> None:
-        """Work out every due time again."""
+        """Work out the due times that a changed policy, or a clock set back, has left wrong."""
+        query, definitions = self._reader.query, await self._definitions()
+        now = await self._reader.now()
+        if definitions.settled:
+            timed = await query("updated_after", _TIMED, now + CLOCK_SLACK_S)
+        else:
+            timed = await query("flagged", _TIMED)
+        await self._sweep(Resettle(id) for (id,) in timed)
+        if not definitions.settled:
+            await self._committer.try_once(MarkSettled(GLOBAL, definitions))
+        later = await query("later_destinations", now)
+        await self._sweep(ResettleDestination(*row) for row in later)
+
+    async def take_up(self, overdue_s: float) -> None:
+        """Go on with bulk work, and with troubles that are this long overdue for their next try."""
         query = self._reader.query
-        await self._sweep(Resettle(*row) for row in await query("timed_lanes"))
-        await self._sweep(ResettleDestination(*row) for row in await query("timed_destinations"))
+        for (id,) in await query("overdue_troubles", await self._reader.now() - overdue_s):
+            self._troubles.adopt(id)
+        await self._sweep(FinishBulkWork(id) for (id,) in await query("flagged", HAS_BULK_WORK))
+
+    async def _definitions(self) -> Definitions:
+        return await self._reader.read(GLOBAL, lambda state: state.snapshot.definitions)
 
     async def _sweep(self, commands: Iterable[Command[Any]]) -> None:
         remaining = iter(commands)
         while some := list(islice(remaining, SWEEP_COMMANDS)):
-            await asyncio.gather(*map(self._committer.try_once, some))
+            self._committer.must_be_admitting()
+            await asyncio.gather(*map(self._committer.try_or_park, some))

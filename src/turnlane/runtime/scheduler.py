@@ -1,38 +1,36 @@
-"""Adds to each batch the turns and deliveries that are due, longest due first.
+"""Adds to each batch the turns and deliveries that are due.
 
-What is due is an indexed query. The flags and timers here only say when it is worth asking.
+Conversations take turns for the slots, and within each the lane that has been due longest goes
+first. What is due is an indexed query. The flags and timers here only say when it is worth asking.
 """
 
 import asyncio
-import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice, zip_longest
+from typing import NamedTuple
 
 from turnlane.core.delivery.outbox import Dispatch
 from turnlane.core.machine.batch import Batch, Decision
 from turnlane.core.machine.state import Host, State
 from turnlane.core.machine.tables import DESTINATIONS
-from turnlane.core.records import Destination
-from turnlane.core.turns.starting import Start
+from turnlane.core.records import MAIN, Destination
+from turnlane.core.turns.starting import FindDueLanes, Start
 from turnlane.runtime.slots import Slots, TurnSlots
 from turnlane.store.contract import Writing
 
-log = logging.getLogger("turnlane")
-
-STARTS_PER_BATCH = 256
+STARTS_PER_BATCH = 128
 #: Added to a timer, so that rounding cannot ring it just before its time.
 MARGIN_S = 1e-5
 
 
 class Agenda:
-    """One kind of due work. `backlog` is set while the store may hold more than is in `due`."""
+    """One kind of due work. `backlog` is set while the store may hold some that is not started."""
 
     def __init__(self, wake: Callable[[], None]) -> None:
         self.backlog = True
         self._wake = wake
         self._timer: asyncio.TimerHandle | None = None
         self._rings_at = 0.0
-        #: This batch's work, by conversation and name, with its due time.
-        self.due: dict[tuple[str, str], float] = {}
 
     def ring(self) -> None:
         self.backlog = True
@@ -54,28 +52,42 @@ class Agenda:
             self._timer.cancel()
             self._timer = None
 
-    def note(self, conversation: str, name: str, due: float | None, now: float) -> None:
-        """Take in a due time that this batch has set."""
+    def watch(self, due: float | None, now: float) -> None:
+        """Take in a due time that a commit has stored."""
         if due is not None and due <= now:
-            self.due[conversation, name] = due
-        else:
-            self.due.pop((conversation, name), None)
+            self.backlog = True
+        elif due is not None:
+            self.ring_in(due - now)
 
-    def in_order(self) -> list[tuple[str, str]]:
-        return sorted(self.due, key=self.due.__getitem__)
+
+class _DueLane(NamedTuple):
+    """Sorts in the order that slots are given. It has no `name` if its lanes could not be read."""
+
+    ready: float
+    served: float
+    conversation: str
+    name: str | None
 
 
 class Scheduler:
-    """See `committer.Stage`."""
+    """See `transaction.Planner`."""
 
     def __init__(
         self, host: Host, turns: TurnSlots, deliveries: Slots, wake: Callable[[], None]
     ) -> None:
         self._host, self._turns, self._deliveries, self._wake = host, turns, deliveries, wake
         self.lanes, self.outbox = Agenda(wake), Agenda(wake)
-        self._suspects: set[tuple[str, str]] = set()
+        #: This batch's work: each conversation's next lane, the suspect lanes, and destinations.
+        self._due: dict[str, _DueLane] = {}
+        self._suspects: dict[tuple[str, str], float] = {}
+        self._destinations: dict[tuple[str, str], float] = {}
         self._chosen: list[Decision] = []
         self._in_hand = False
+
+    @property
+    def left_lanes_due(self) -> bool:
+        """Whether this batch has locked due lanes that it may not have started."""
+        return self.lanes.backlog and bool(self._due or self._suspects)
 
     def ring(self) -> None:
         """Look at the store again."""
@@ -100,7 +112,7 @@ class Scheduler:
         if self._in_hand:
             self.lanes.backlog = self.outbox.backlog = True  # the last batch was not committed
         self._in_hand = True
-        self.lanes.due, self.outbox.due, self._suspects, self._chosen = {}, {}, set(), []
+        self._due, self._suspects, self._destinations, self._chosen = {}, {}, {}, []
         if self.lanes.backlog and (slots := self._slots()) > 0:
             await self._gather_lanes(transaction, batch, slots)
         if self.outbox.backlog and (room := self._room()) > 0:
@@ -110,17 +122,20 @@ class Scheduler:
 
     async def _gather_lanes(self, transaction: Writing, batch: Batch, slots: int) -> None:
         now, self.lanes.backlog = batch.snapshot.now, False
-        rows = await transaction.claim("due_lanes", now, int(not self._turns.suspects), slots)
-        for conversation, name, due, suspect in rows:
-            self.lanes.due[conversation, name] = due
-            batch.expect(Start(conversation, name))
+        # One more than can start, as the first may be a suspect that is not the longest due.
+        rows = await transaction.claim("due_lanes", now, int(not self._turns.suspects), slots + 1)
+        for conversation, name, ready, served, suspect in rows:
             if suspect:
-                self._suspects.add((conversation, name))
-        if len(rows) == slots:
+                self._suspects[conversation, name] = ready
+            else:
+                self._due[conversation] = _DueLane(ready, served, conversation, name)
+            batch.expect(Start(conversation, name or MAIN))
+        if len(rows) > slots:
             self.lanes.backlog = True
         else:
-            for (due,) in await transaction.query("next_lane", now):
-                self.lanes.ring_in(due - now)
+            (times,) = await transaction.query("next_due", now)
+            for due in times:
+                self.lanes.watch(due, now)
 
     async def _gather_destinations(
         self, transaction: Writing, batch: Batch, door: str, room: int
@@ -128,59 +143,98 @@ class Scheduler:
         now = batch.snapshot.now
         rows = await transaction.claim("due_destinations", door, now, room)
         for conversation, key, due in rows:
-            self.outbox.due[conversation, key] = due
+            self._destinations[conversation, key] = due
             batch.expect(Dispatch(conversation, key))
         if len(rows) == room:
             self.outbox.backlog = True
         else:
             for (due,) in await transaction.query("next_destination", door, now):
-                self.outbox.ring_in(due - now)
+                self.outbox.watch(due, now)
 
-    def choose(self, batch: Batch) -> None:
-        now = batch.snapshot.now
+    def choose(self, batch: Batch) -> Iterator[None]:
+        now, slots = batch.snapshot.now, self._slots()
         for state in batch.changed():
-            for lane in state.settled.values():
-                self.lanes.note(state.id, lane.name, lane.due, now)
-                if lane.suspect:
-                    self._suspects.add((state.id, lane.name))
-            for destination in self._destinations(state) if self._host.doors else ():
-                self.outbox.note(state.id, destination.key, destination.due, now)
-        lanes = self.lanes.in_order()
-        if self._suspects:
-            suspects = [key for key in lanes if key in self._suspects]
-            passed = set(suspects[0 if self._turns.suspects else 1 :])
-            lanes = [key for key in lanes if key not in passed]
-        self._chosen += [batch.add(Start(*key)) for key in lanes[: self._slots()]]
-        destinations = self.outbox.in_order()[: self._room()]
-        self._chosen += [batch.add(Dispatch(*key)) for key in destinations]
-        self.lanes.backlog |= len(lanes) > self._slots()
-        self.outbox.backlog |= len(self.outbox.due) > len(destinations)
+            self._take_in(state, now)
+        lanes = list(self._due.values())
+        if self._suspects and not self._turns.suspects:
+            key = min(self._suspects, key=self._suspects.__getitem__)
+            lanes.append(_DueLane(self._suspects[key], 0.0, *key))
+        lanes.sort(key=lambda lane: lane[:2])
+        destinations = sorted(self._destinations, key=self._destinations.__getitem__)
+        self.lanes.backlog |= len(lanes) > slots or bool(
+            self._suspects and not self._turns.suspects
+        )
+        self.outbox.backlog |= len(destinations) > self._room()
+        for _, _, conversation, name in lanes[:slots]:
+            command = Start(conversation, name) if name else FindDueLanes(conversation, 1)
+            self._chosen.append(batch.add(command))
+        self._chosen += [batch.add(Dispatch(*key)) for key in destinations[: self._room()]]
+        if self._chosen:
+            yield
+        if slots > len(lanes):
+            yield from self._share(batch, [lane.conversation for lane in lanes], slots - len(lanes))
 
-    def _destinations(self, state: State) -> list[Destination]:
-        return [row for row in state.saved(DESTINATIONS) if row.door in self._host.doors]
+    def _take_in(self, state: State, now: float) -> None:
+        """Replace what the index said of a conversation with what this batch has made of it."""
+        id, conversation, free = state.id, state.conversation, not state.is_set_aside
+        if free and (ready := conversation.ready) is not None and ready <= now:
+            self._due[id] = _DueLane(ready, conversation.served, id, conversation.next_lane)
+        else:
+            self._due.pop(id, None)
+        for lane in state.settled.values():
+            if lane.suspect or self._suspects:
+                _note(
+                    self._suspects,
+                    (id, lane.name),
+                    lane.due if lane.suspect and free else None,
+                    now,
+                )
+        for row in self._saved_destinations(state):
+            _note(self._destinations, (id, row.key), row.due if free else None, now)
+
+    def _share(self, batch: Batch, started: list[str], slots: int) -> Iterator[None]:
+        """Give the slots that are left to conversations with more lanes due, in rotation."""
+        now, states = batch.snapshot.now, filter(None, map(batch.state_of, dict.fromkeys(started)))
+        more = [
+            s.id for s in states if (ready := s.conversation.ready) is not None and ready <= now
+        ]
+        if more:
+            found = [batch.add(FindDueLanes(id, -(-slots // len(more)))) for id in more]
+            yield
+            turns = [
+                [Start(each.command.conversation, name) for name in each.result or ()]
+                for each in found
+            ]
+            rotation = (start for round in zip_longest(*turns) for start in round if start)
+            self._chosen += [*found, *map(batch.add, islice(rotation, slots))]
+            yield
+
+    def _saved_destinations(self, state: State) -> list[Destination]:
+        doors = self._host.doors
+        return [row for row in state.saved(DESTINATIONS) if row.door in doors] if doors else []
 
     def committed(self, batch: Batch, scheduled: bool) -> None:
         """Set the timers for what the batch has left due."""
         now = batch.snapshot.now
         for state in batch.changed():
+            self.lanes.watch(state.conversation.ready, now)
             for lane in state.settled.values():
-                _watch(self.lanes, lane.due, now)
-            for destination in self._destinations(state) if self._host.doors else ():
-                _watch(self.outbox, destination.due, now)
+                if lane.suspect:
+                    self.lanes.watch(lane.due, now)
+            for destination in self._saved_destinations(state):
+                self.outbox.watch(destination.due, now)
         if scheduled:
             self._in_hand = False
-            if error := next((d.error for d in self._chosen if d.error), None):
-                log.error("Something that was due could not start", exc_info=error)
-                self.lanes.ring_in(1.0)
-                self.outbox.ring_in(1.0)
-                return
+            for decision in self._chosen:
+                if decision.postponed or decision.error:
+                    self.lanes.backlog = self.outbox.backlog = True
         self._wake_if_able()
 
 
-def _watch(agenda: Agenda, due: float | None, now: float) -> None:
-    if due is None:
-        return
-    if due <= now:
-        agenda.backlog = True
+def _note(
+    due: dict[tuple[str, str], float], key: tuple[str, str], at: float | None, now: float
+) -> None:
+    if at is not None and at <= now:
+        due[key] = at
     else:
-        agenda.ring_in(due - now)
+        due.pop(key, None)

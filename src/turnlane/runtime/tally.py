@@ -2,9 +2,8 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable
 
-from turnlane.core.types import Update
+from turnlane.core.machine.batch import Batch
 
 #: The upper bounds, in seconds, of the buckets that commit times are counted in.
 COMMIT_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
@@ -21,12 +20,13 @@ class Tally:
         self.commit_seconds = 0.0
         self.failures = 0
 
-    def committed(self, seconds: float, updates: Iterable[Update]) -> None:
+    def committed(self, seconds: float, batch: Batch) -> None:
         self.commits[bisect_left(COMMIT_BUCKETS, seconds)] += 1
         self.commit_seconds += seconds
-        for update in updates:
-            if update.type in _OUTCOMES:
-                self.turns[_OUTCOMES[update.type]] += 1
+        for state in batch.changed():
+            for update in state.updates:
+                if update.type in _OUTCOMES:
+                    self.turns[_OUTCOMES[update.type]] += 1
 
     def failed(self) -> None:
         self.failures += 1

@@ -2,14 +2,20 @@
 
 import asyncio
 import logging
-from collections.abc import Collection, Coroutine
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection, Coroutine
 from contextlib import suppress
 from typing import Any
+
+from turnlane.core.errors import ShuttingDown, StoreUnavailable
+from turnlane.core.policy import backoff
 
 log = logging.getLogger("turnlane")
 
 #: How long cancelled tasks are awaited. One that swallows its cancellation is left behind.
 EXIT_S = 0.25
+#: A repeating task that dies starts again after this long, doubling to 3 s.
+RESTART_S = 0.05
 
 
 class Tasks:
@@ -17,9 +23,15 @@ class Tasks:
 
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._restarts: dict[str, asyncio.TimerHandle] = {}
+        self._cancelled = False
+        #: The repeating tasks that have died and have not yet done a round since, with how often.
+        self.down: Counter[str] = Counter()
 
-    def spawn(self, coroutine: Coroutine[Any, Any, Any]) -> "asyncio.Task[Any]":
-        task = asyncio.get_running_loop().create_task(coroutine)
+    def spawn(
+        self, coroutine: Coroutine[Any, Any, Any], name: str | None = None
+    ) -> "asyncio.Task[Any]":
+        task = asyncio.get_running_loop().create_task(coroutine, name=name)
         self._tasks.add(task)
         task.add_done_callback(self._forget)
         return task
@@ -27,9 +39,43 @@ class Tasks:
     def _forget(self, task: "asyncio.Task[Any]") -> None:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            log.error("A background task failed", exc_info=error)
+            log.error("The task %r failed", task.get_name(), exc_info=error)
+
+    def repeat(
+        self,
+        name: str,
+        wait: Callable[[], Awaitable[object]],
+        work: Callable[[], Awaitable[object]],
+    ) -> None:
+        """Run `wait` and then `work` for ever. A round that meets an outage is left to the next.
+
+        If the task dies in any other way, it is `down` until a new one has done its `work`.
+        """
+
+        async def rounds() -> None:
+            while True:
+                if name not in self.down:
+                    await wait()
+                with suppress(StoreUnavailable, ShuttingDown):
+                    await work()
+                self.down.pop(name, None)
+
+        def start() -> None:
+            self._restarts.pop(name, None)
+            self.spawn(rounds(), f"turnlane {name}").add_done_callback(died)
+
+        def died(task: "asyncio.Task[Any]") -> None:
+            if not self._cancelled:
+                self.down[name] += 1
+                delay = RESTART_S * backoff(self.down[name])
+                self._restarts[name] = task.get_loop().call_later(delay, start)
+
+        start()
 
     def cancel_nowait(self) -> None:
+        self._cancelled = True
+        for restart in self._restarts.values():
+            restart.cancel()
         for task in self._tasks:
             task.cancel()
 

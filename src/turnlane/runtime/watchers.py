@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, Generic, Self, TypeVar
 
 from turnlane.core.errors import ShuttingDown, StoreUnavailable
-from turnlane.core.reads import lookups
+from turnlane.core.reads import updates as stored_updates
 from turnlane.core.types import Summary, Update
 from turnlane.runtime.reader import Reader
 from turnlane.runtime.tasks import Tasks
@@ -193,7 +193,8 @@ class UpdateWatcher(Watcher[Update]):
         self._behind, self._reading = False, True
         try:
             updates, streamed = await self._reader.read(
-                self.conversation, lambda state: lookups.updates(state, self._taken)
+                self.conversation,
+                lambda state: stored_updates.since(state, self._taken, self._streams),
             )
         except StoreUnavailable:
             self._behind = not self._ended
@@ -210,6 +211,8 @@ class UpdateWatcher(Watcher[Update]):
         for delta in streamed or ():
             self.take_delta(self._freshest(delta))
         self._behind |= again
+        if streamed is None:
+            await asyncio.sleep(0)  # SQLite's reads never yield, and there may be many more
 
     async def aclose(self) -> None:
         self._opening.cancel()

@@ -1,4 +1,7 @@
-"""What the runtime asks of a store. Every failure to reach it is `StoreUnavailable`."""
+"""What the runtime asks of a store. Every failure to reach it is `StoreUnavailable`.
+
+A page that the database finds damaged is `Unreadable`, since other rows may be sound.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -17,7 +20,7 @@ class Reading(Protocol):
         """The store's clock, good once `lock` or `load` has returned."""
 
     async def load(self, needs: Sequence[Need]) -> list[Any]:
-        """For each need in order: a row's `doc` or `None`, or a scan's list of `doc`s."""
+        """For each need in order: a row's `doc` or `None`, or a scan's `doc`s. No queries."""
 
     async def query(self, name: str, *parameters: Any) -> list[Row]:
         """The rows of a statement in `queries.QUERIES`."""
@@ -27,7 +30,10 @@ class Writing(Reading, Protocol):
     """A transaction. It sees the latest of whatever it has locked, and rolls back if left."""
 
     async def lock(self, conversations: Collection[str]) -> None:
-        """Wait for these conversations, in id order. Called once; there may be none."""
+        """Wait for these conversations, in id order. Called once; there may be none.
+
+        Raises `NewerFormat` if a later release has migrated the store.
+        """
 
     async def claim(self, name: str, *parameters: Any) -> list[Row]:
         """As `query`, for rows that begin with a conversation, which it locks without waiting.
@@ -38,8 +44,8 @@ class Writing(Reading, Protocol):
     async def commit(self, writes: Writes, hint: bytes | None = None) -> None:
         """Make `writes` durable, and pass `hint` to every listener.
 
-        Raises `Conflict` if nothing was written because of the data. After `StoreUnavailable`
-        the commit may or may not have happened.
+        Raises `Conflict` or `DoesNotFit` if nothing was written, because of the data or for want
+        of space. After `StoreUnavailable` the commit may or may not have happened.
         """
 
 
@@ -57,6 +63,9 @@ class Store(Protocol):
     def read(self) -> AbstractAsyncContextManager[Reading]: ...
 
     def write(self) -> AbstractAsyncContextManager[Writing]: ...
+
+    def is_short_of_space(self) -> bool:
+        """Whether the disk is nearly full, where the store can tell."""
 
     def listen(self, callback: Callable[[bytes], None]) -> None:
         """Have hints passed to `callback`. Any of them may be lost."""

@@ -29,7 +29,13 @@ Progress = Callable[[Literal["copy", "check"], int, int], None]
 BATCH_ROWS = 5000
 BATCH_BYTES = 8 * MIB
 #: Rows fetched at a time to check them, where one row may hold megabytes.
-LARGE_ROWS = {tables.BLOBS: 2, tables.BODIES: 64, tables.STEPS: 64, tables.CHUNKS: 64}
+LARGE_ROWS = {
+    tables.BLOBS: 2,
+    tables.BODIES: 64,
+    tables.STEPS: 64,
+    tables.PAYLOADS: 8,
+    tables.CHUNKS: 64,
+}
 
 #: Leases stay behind, so that the first worker's start is cold, as it would have been on SQLite.
 _LEASES = (tables.WORKERS, tables.DOORS)
@@ -47,7 +53,7 @@ async def copy(path: Path, url: str, progress: Progress) -> dict[str, int]:
         source = held.enter_context(closing(file.connect(path)))
         target = await database.connect(url)
         try:
-            await database.migrate(target, where)
+            await database.migrate(target, where, is_worker=False)
             async with target.transaction(isolation="read_committed"):
                 await _take_empty(target, where)
                 return await _copy_and_check(source, target, progress)

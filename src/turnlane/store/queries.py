@@ -2,131 +2,198 @@
 
 from typing import Any
 
-from turnlane.core.machine.tables import Scan, Table
+from turnlane.core.history import erasure
+from turnlane.core.machine.tables import TABLES, Scan, Table
+from turnlane.core.workers import pruning
 
-# SQLite uses a partial index only for a query that repeats the index's condition.
-_ACTIVE = "(state <> 'idle' OR feedback > 0)"
-_WAITING = f"state = 'waiting' AND {_ACTIVE}"
-_LIVE = f"state IN ('running', 'asking') AND {_ACTIVE}"
-# With no prefix the range of ids is all of them, and must not draw the planner from `updated`.
-_UNINDEXED_ID = "(id || '')"
-_LISTED = """
-    SELECT doc FROM conversations
-    WHERE closed IS NULL AND (updated, id) < ($1, $2) AND {id} >= $3 AND {id} < $4 {also}
-    ORDER BY updated DESC, id DESC LIMIT $5
+_NOT_SET_ASIDE = (
+    "NOT EXISTS (SELECT 1 FROM troubles AS t WHERE t.conversation = {} AND t.closed IS NULL)"
+)
+# Each value is one step along the index, however many conversations have it.
+_FLAG_VALUES = """
+    WITH RECURSIVE flag_values (value) AS (
+        SELECT min(flags) FROM conversations
+        UNION ALL
+        SELECT (SELECT min(flags) FROM conversations WHERE flags > value)
+        FROM flag_values WHERE value IS NOT NULL
+    )
+"""
+_NEWEST = """
+    SELECT updated, id FROM conversations WHERE flags = $1 AND (updated, id) < ($2, $3) {also}
+    ORDER BY updated DESC, id DESC LIMIT {limit}
 """
 
 QUERIES = {
+    # What is due
     "due_lanes": f"""
-        SELECT conversation, name, due, suspect FROM lanes
-        WHERE {_WAITING} AND due <= $1 AND suspect <= $2 ORDER BY due LIMIT $3
+        SELECT * FROM (
+            SELECT conversation, name, due, due AS served, 1 AS suspect FROM lanes
+            WHERE suspect = 1 AND $2 = 1 AND due <= $1
+                AND {_NOT_SET_ASIDE.format("lanes.conversation")}
+            ORDER BY due LIMIT 1
+        ) AS suspects
+        UNION ALL
+        SELECT * FROM (
+            SELECT id, next_lane, ready, served, 0 FROM conversations
+            WHERE ready <= $1 AND {_NOT_SET_ASIDE.format("conversations.id")}
+            ORDER BY ready, served LIMIT $3
+        ) AS others
     """,
-    "next_lane": f"SELECT due FROM lanes WHERE {_WAITING} AND due > $1 ORDER BY due LIMIT 1",
-    "due_destinations": """
+    "next_due": """
+        SELECT (SELECT min(ready) FROM conversations WHERE ready > $1),
+            (SELECT min(due) FROM lanes WHERE suspect = 1 AND due > $1)
+    """,
+    "due_destinations": f"""
         SELECT conversation, key, due FROM destinations
-        WHERE door = $1 AND due <= $2 ORDER BY due LIMIT $3
+        WHERE door = $1 AND due <= $2 AND {_NOT_SET_ASIDE.format("destinations.conversation")}
+        ORDER BY due LIMIT $3
     """,
     "next_destination": """
         SELECT due FROM destinations WHERE door = $1 AND due > $2 ORDER BY due LIMIT 1
     """,
-    "timed_lanes": f"""
-        SELECT conversation, name FROM lanes
-        WHERE {_ACTIVE} AND (state = 'waiting' OR feedback > 0)
+    "due_destinations_of": """
+        SELECT key FROM destinations WHERE conversation = $1 AND due <= $2 LIMIT $3
     """,
-    "timed_destinations": "SELECT conversation, key FROM destinations WHERE due IS NOT NULL",
-    "orphaned_lanes": f"""
+    "offers": "SELECT conversation, entry FROM offers WHERE door = $1",
+    # Recovery
+    "flagged": f"""
+        {_FLAG_VALUES}
+        SELECT id FROM flag_values CROSS JOIN conversations WHERE value & $1 <> 0 AND flags = value
+    """,
+    "updated_after": f"""
+        {_FLAG_VALUES}
+        SELECT id FROM flag_values CROSS JOIN conversations
+        WHERE value & $1 <> 0 AND flags = value AND updated > $2
+    """,
+    "later_destinations": "SELECT conversation, key FROM destinations WHERE due > $1",
+    "overdue_troubles": "SELECT conversation FROM troubles WHERE closed IS NULL AND due < $1",
+    "orphaned_lanes": """
         SELECT conversation, name, worker FROM lanes
-        WHERE {_LIVE} AND worker NOT IN (SELECT id FROM workers)
+        WHERE worker IS NOT NULL AND worker NOT IN (SELECT id FROM workers)
     """,
     "orphaned_claims": """
         SELECT worker FROM destinations
         WHERE due IS NOT NULL AND worker IS NOT NULL AND worker NOT IN (SELECT id FROM workers)
+    """,
+    "lanes_of_worker": """
+        SELECT conversation, name, doc FROM lanes WHERE worker IS NOT NULL AND worker = $1
+    """,
+    "claimed_destinations": """
+        SELECT doc FROM destinations WHERE due IS NOT NULL AND worker IS NOT NULL
+    """,
+    "counters": """
+        SELECT (SELECT coalesce(max(seq), 0) FROM updates WHERE conversation = $1),
+            (SELECT coalesce(max(number), 0) FROM turns WHERE conversation = $1)
+    """,
+    # Lists and gauges
+    "flag_values": f"{_FLAG_VALUES} SELECT value FROM flag_values WHERE value IS NOT NULL",
+    "newest": _NEWEST.format(also="", limit="$4"),
+    # Written so that no index on the id fits, which would draw the planner from the order.
+    "newest_with_prefix": _NEWEST.format(also="AND id || '' >= $4 AND id || '' < $5", limit="$6"),
+    "with_prefix": """
+        SELECT updated, id, flags FROM conversations WHERE id >= $1 AND id < $2 LIMIT $3
     """,
     "unread_lanes": """
         SELECT DISTINCT conversation, lane FROM entries
         WHERE line IS NOT NULL AND (conversation, lane) > ($1, $2)
         ORDER BY conversation, lane LIMIT $3
     """,
-    "gauges": f"""
-        SELECT (SELECT min(due) FROM lanes WHERE {_WAITING}),
-            (SELECT count(*) FROM lanes WHERE {_LIVE}), count(*), min(created)
+    "gauges": """
+        SELECT (SELECT min(ready) FROM conversations WHERE ready IS NOT NULL),
+            (SELECT count(*) FROM lanes WHERE worker IS NOT NULL), count(*), min(created)
         FROM outbox WHERE closed IS NULL
     """,
-    "lanes_of_worker": f"SELECT doc FROM lanes WHERE {_LIVE} AND worker = $1",
-    "claimed_destinations": """
-        SELECT doc FROM destinations WHERE due IS NOT NULL AND worker IS NOT NULL
-    """,
-    "offers": "SELECT conversation, entry FROM offers WHERE door = $1",
-    "conversations": _LISTED.format(id=_UNINDEXED_ID, also=""),
-    "conversations_by_prefix": _LISTED.format(id="id", also=""),
-    "idle_conversations": _LISTED.format(id=_UNINDEXED_ID, also="AND idle > 0"),
-    "conversations_in_state": _LISTED.format(
-        id="id", also=f"AND id IN (SELECT conversation FROM lanes WHERE state = $6 AND {_ACTIVE})"
-    ),
-    "changed_conversations": "SELECT doc FROM conversations WHERE updated >= $1",
 }
 
-_BODIES_OF = """
-    SELECT body FROM entries WHERE conversation = $1
-    UNION SELECT body FROM items WHERE conversation = $1
-"""
-_ERASED = "entries items turns chunks steps destinations outbox offers"
+#: These may pass over many rows for each that they return, so SQLite runs them in a thread.
+SLOW_QUERIES = {"gauges", "newest_with_prefix", "unread_lanes", "orphaned_claims"}
 
 #: Each sweep is a list of statements. A statement takes the first of the sweep's parameters,
 #: up to the highest that it names.
 SWEEPS = {
-    "erase_chunks": ["DELETE FROM chunks WHERE conversation = $1 AND turn = $2 AND attempt < $3"],
+    "erase_streamed": ["DELETE FROM chunks WHERE conversation = $1 AND turn = $2 AND attempt < $3"],
     "close_steps": ["UPDATE steps SET closed = $3 WHERE conversation = $1 AND turn = $2"],
-    "erase_conversation": [
+    "swap_channel": ["UPDATE channels SET doc = $4 WHERE scope = $1 AND key = $2 AND doc = $3"],
+    "keep_erased_ids": [
         """
         INSERT INTO receipts (scope, key, closed, doc)
-        SELECT $3, id, $4, $5 FROM entries WHERE conversation = $1 AND kind = 'message'
+        SELECT $4, id, $5, $6 FROM entries
+        WHERE conversation = $1 AND id > $2 AND id <= $3 AND kind = 'message'
         ON CONFLICT (scope, key) DO UPDATE SET closed = excluded.closed
-        """,
-        f"DELETE FROM blobs WHERE body IN ({_BODIES_OF})",
-        f"DELETE FROM bodies WHERE id IN ({_BODIES_OF})",
-        *(f"DELETE FROM {table} WHERE conversation = $1" for table in _ERASED.split()),
-        "DELETE FROM updates WHERE conversation = $1 AND seq <= $2",
+        """
     ],
 }
 
-#: The tables whose rows go once they have been closed for the retention period, with their keys.
-PRUNED = {
-    "updates": "conversation, seq",
-    "outbox": "conversation, destination, number",
-    "steps": "conversation, turn, key",
-    "receipts": "scope, key",
-    "subjects": "scope, key",
-    "conversations": "id",
-}
+_KEYS = {table.name: table.key for table in TABLES}
 
 
-def _expired(table: str, columns: str, key: str) -> str:
-    return f"SELECT {columns} FROM {table} WHERE closed < $1 ORDER BY closed, {key} LIMIT $2"
+def _size(table: str) -> str:
+    """The bytes that go when a row does: its own, and those of the rows that belong to it."""
+    parts = []
+    if table in ("entries", "items"):
+        parts = [
+            f"bodies AS part WHERE part.id = {table}.body",
+            f"blobs AS part WHERE part.body = {table}.body",
+        ]
+    elif table == "steps":
+        same = " AND ".join(f"part.{column} = steps.{column}" for column in _KEYS["steps"])
+        parts = [f"payloads AS part WHERE {same}"]
+    sums = [f"(SELECT coalesce(sum(length(part.doc)), 0) FROM {part})" for part in parts]
+    return " + ".join([f"length({table}.doc)", *sums])
 
 
-for _table, _key in PRUNED.items():
-    # The second test of `closed` spares a row that another worker has just opened again.
-    SWEEPS[f"prune_{_table}"] = [
-        f"DELETE FROM {_table} WHERE ({_key}) IN ({_expired(_table, _key, _key)}) AND closed < $1"
+def _erase_bodies(bodies: str) -> list[str]:
+    return [
+        f"DELETE FROM blobs WHERE body IN ({bodies})",
+        f"DELETE FROM bodies WHERE id IN ({bodies})",
     ]
 
-# A withdrawn message keeps its header, so that its id stays taken. A displaced event goes whole.
-_ENTRY = "conversation, id"
-SWEEPS["prune_entries"] = [
-    f"DELETE FROM blobs WHERE body IN ({_expired('entries', 'body', _ENTRY)})",
-    f"DELETE FROM bodies WHERE id IN ({_expired('entries', 'body', _ENTRY)})",
-    f"""
-    UPDATE entries SET closed = CASE WHEN kind = 'message' THEN NULL ELSE -1 END
-    WHERE ({_ENTRY}) IN ({_expired("entries", _ENTRY, _ENTRY)})
-    """,
-    "DELETE FROM entries WHERE closed < 0",
-]
 
-QUERIES["prunable"] = " UNION ALL ".join(
-    f"SELECT 'prune_{table}' WHERE EXISTS (SELECT 1 FROM {table} WHERE closed < $1)"
-    for table in ("entries", *PRUNED)
-)
+def _slots(first: int, count: int) -> str:
+    return ", ".join(f"${number}" for number in range(first, first + count))
+
+
+def _add_erasure(table: str) -> None:
+    """`erasable_` lists a conversation's next keys with their sizes. `erase_` takes a range."""
+    own = [column for column in _KEYS[table] if column != "conversation"]
+    key, count = ", ".join(reversed(own) if table == "subjects" else own), len(own)
+    rows = f"FROM {table} WHERE conversation = $1 AND ({key}) > ({_slots(2, count)})"
+    QUERIES[f"erasable_{table}"] = (
+        f"SELECT {key}, {_size(table)} {rows} ORDER BY {key} LIMIT ${count + 2}"
+    )
+    rows += f" AND ({key}) <= ({_slots(count + 2, count)})"
+    if table not in ("lanes", "subjects"):  # the core rewrites those
+        bodies = _erase_bodies(f"SELECT body {rows}") if table in ("entries", "items") else []
+        SWEEPS[f"erase_{table}"] = [*bodies, f"DELETE {rows}"]
+
+
+def _add_pruning(table: str) -> None:
+    """`prunable_` gives the sizes of the rows that `prune_` would remove."""
+    key = ", ".join(_KEYS[table])
+    # A deleted conversation stays while it has flags, which is until it has been erased.
+    expired = "closed < $1" + (" AND flags + 0 = 0" if table == "conversations" else "")
+    rows = f"FROM {table} WHERE {expired} ORDER BY closed, {key} LIMIT $2"
+    chosen = f"({key}) IN (SELECT {key} {rows})"
+    QUERIES[f"prunable_{table}"] = f"SELECT {_size(table)} {rows}"
+    # The second test of `closed` spares a row that another worker has just opened again.
+    statements = [f"DELETE FROM {table} WHERE {chosen} AND closed < $1"]
+    if table == "steps":
+        statements.insert(0, f"DELETE FROM payloads WHERE {chosen}")
+    elif table == "entries":
+        # A withdrawn message keeps its header, so that its id stays taken. An event goes whole.
+        statements = [
+            *_erase_bodies(f"SELECT body {rows}"),
+            "UPDATE entries SET closed = CASE WHEN kind = 'message' THEN NULL ELSE -1 END "
+            f"WHERE {chosen}",
+            "DELETE FROM entries WHERE closed < 0",
+        ]
+    SWEEPS[f"prune_{table}"] = statements
+
+
+for _table in erasure.TABLES:
+    _add_erasure(_table)
+for _table in pruning.TABLES:
+    _add_pruning(_table)
 
 
 def select(source: Table[Any] | Scan[Any]) -> str:
@@ -137,6 +204,7 @@ def select(source: Table[Any] | Scan[Any]) -> str:
     beyond, direction = ("<", "DESC") if source.back else (">", "ASC")
     where = [_matching(source.prefix)] if count else []
     where.append(f"{source.order} {beyond} ${count + 1}")
+    where += [source.only] if source.only else []
     return (
         f"SELECT doc FROM {source.table.name} WHERE {' AND '.join(where)} "
         f"ORDER BY {source.order} {direction} LIMIT ${count + 2}"
@@ -145,7 +213,7 @@ def select(source: Table[Any] | Scan[Any]) -> str:
 
 def insert(table: Table[Any]) -> str:
     """The statement that adds a row: its columns, then its `doc`."""
-    slots = ", ".join(f"${n + 1}" for n in range(len(table.columns) + 1))
+    slots = _slots(1, len(table.columns) + 1)
     return f"INSERT INTO {table.name} ({', '.join(table.columns)}, doc) VALUES ({slots})"
 
 

@@ -15,6 +15,9 @@ class Remember(Command[None]):
     key: str
     value: Raw | None
 
+    def size(self) -> int:
+        return len(self.value or b"")
+
     def apply(self, state: State) -> None:
         if self.value is None:
             state.remove(NOTES, self.door, self.key)

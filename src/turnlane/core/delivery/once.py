@@ -3,7 +3,7 @@
 from typing import Any, TypeVar
 
 from turnlane.core.errors import Repeated
-from turnlane.core.machine.command import Command
+from turnlane.core.machine.command import Command, Traits
 from turnlane.core.machine.state import State
 from turnlane.core.machine.tables import RECEIPTS, Need
 from turnlane.core.records import ReceiptRow
@@ -17,6 +17,13 @@ class Once(Command[T]):
     scope: str
     key: str
     command: Command[T]
+
+    @property
+    def traits(self) -> Traits:  # type: ignore[override]
+        return self.command.traits
+
+    def size(self) -> int:
+        return self.command.size()
 
     def finder(self) -> Need | None:
         return self.command.finder()

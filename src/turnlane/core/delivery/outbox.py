@@ -9,7 +9,7 @@ from turnlane.core.limits import escape_id
 from turnlane.core.machine.command import Command
 from turnlane.core.machine.effects import Claim, Deliver
 from turnlane.core.machine.state import State
-from turnlane.core.machine.tables import DESTINATIONS, ENTRIES, OUTBOX, Need
+from turnlane.core.machine.tables import BODIES, DESTINATIONS, ENTRIES, OUTBOX, Need
 from turnlane.core.policy import YEAR_S, backoff
 from turnlane.core.reads import views
 from turnlane.core.records import Address, Body, Destination, OutboxRow
@@ -18,6 +18,8 @@ from turnlane.core.types import OutgoingKind, Question, Update
 #: How long one try may take, and how much longer its claim keeps other workers away.
 DELIVERY_S = 120.0
 CLAIM_S = DELIVERY_S + 10.0
+#: How many closed questions one `Dispatch` drops. The destination stays due for the rest.
+DROPS = 8
 
 
 def destination_of(state: State, address: Address | None) -> Destination | None:
@@ -40,6 +42,7 @@ def enqueue(
     body: int | None = None,
     question: Question | None = None,
     reply_to: str | None = None,
+    size: int = 0,
 ) -> None:
     """Add a row at the end of its destination, if it has one."""
     if (destination := destination_of(state, address)) is None:
@@ -51,7 +54,11 @@ def enqueue(
     # No key guards this id, and two workers may draw the same number if the clock is set back.
     id = f"o{state.host.new_id():x}{state.host.worker[-8:]}"
     key, number, now = destination.key, destination.tail, state.now
-    state.add(OutboxRow(state.id, key, number, id, lane, kind, now, text, body, question, reply_to))
+    state.add(
+        OutboxRow(
+            state.id, key, number, id, lane, kind, now, text, body, question, reply_to, size=size
+        )
+    )
     state.conversation.outbox_pending += 1
     state.log(Update("outbox.queued", lane=lane, outgoing=id))
 
@@ -78,6 +85,9 @@ class Announce(Command[None]):
     address: Address
     text: str
 
+    def size(self) -> int:
+        return len(self.text)
+
     def apply(self, state: State) -> None:
         state.open()
         enqueue(state, self.address, self.lane, "notice", text=self.text)
@@ -93,9 +103,11 @@ class Dispatch(Command[None]):
 
     def apply(self, state: State) -> None:
         destination = state.get(DESTINATIONS, state.id, self.key)
-        if not state.exists or not destination:
+        if not state.exists or not destination or state.conversation.set_aside:
             return
-        while destination.due is not None and destination.due <= state.now:
+        for _ in range(DROPS):
+            if destination.due is None or destination.due > state.now:
+                return
             row = state.one(OUTBOX, state.id, self.key, destination.head)
             if _is_moot(state, row):
                 update = Update("outbox.dropped", lane=row.lane, outgoing=row.id)
@@ -113,6 +125,7 @@ def _is_moot(state: State, row: OutboxRow) -> bool:
 
 
 def _claim(state: State, destination: Destination, row: OutboxRow) -> None:
+    state.require([(BODIES, (row.body,))] if row.body else [], row.size)
     body = views.body_of(state, row.body) if row.body else Body(0, row.text)
     entry = state.get(ENTRIES, state.id, row.reply_to) if row.reply_to else None
     reply_to = views.messages(state, [entry])[0] if entry else None

@@ -68,6 +68,9 @@ class Push(LaneCommand[Receipt], dict=True):
         self._receipt = (scope, escape_id(self.id))
         self._subject = None if self.key is None else (scope, _subject_key(self.origin, self.key))
 
+    def size(self) -> int:
+        return self.content.stored_bytes
+
     def finder(self) -> Need | None:
         return (SUBJECTS, self._subject) if self._subject else None
 
@@ -93,8 +96,7 @@ class Push(LaneCommand[Receipt], dict=True):
         if not (self._subject or self.dropped):
             self._add(state, self.lane, None, None)
         if channel and self._is_message and not channel.open:
-            channel.open = True
-            state.save(channel)
+            sources.open_channel(state, channel)
         state.add(ReceiptRow(*self._receipt, state.now, receipt.outcome, receipt.prior))
         return receipt
 

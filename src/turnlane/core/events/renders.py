@@ -145,6 +145,9 @@ class Rendered(Command[None]):
     entry: str
     result: Content | None
 
+    def size(self) -> int:
+        return self.result.stored_bytes if self.result else 0
+
     def needs(self) -> list[Need]:
         return [(ENTRIES, (self.conversation, self.entry))]
 

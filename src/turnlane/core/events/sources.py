@@ -1,12 +1,13 @@
 """A source's binding, grant and channels, and whether an event still has their authority."""
 
-from typing import ClassVar, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from turnlane.core.errors import Forbidden
 from turnlane.core.limits import escape_id
-from turnlane.core.machine.command import Command
+from turnlane.core.machine.command import Command, Traits
 from turnlane.core.machine.state import State
 from turnlane.core.machine.tables import ALL, CHANNELS, CHANNELS_OF, DOORS, SOURCES, WORKERS, Need
 from turnlane.core.records import Channel, Origin, Source
@@ -51,6 +52,17 @@ def registered(state: State, source: str, binding: str, id: str) -> Channel | No
 def all_registered(state: State, source: str, binding: str) -> list[Channel]:
     channels = state.scan(CHANNELS_OF, (scope_of(source, binding),), "", ALL)
     return [channel for channel in channels if channel.registered]
+
+
+def open_channel(state: State, channel: Channel) -> None:
+    """Mark a channel open, from a command that has locked only a conversation.
+
+    The row is written only if it is still as it was loaded, so that no other worker's change is
+    overwritten. If it is not, the channel's next message opens it.
+    """
+    key = (channel.scope, channel.key)
+    opened = state.rows[CHANNELS, key] = replace(channel, open=True)
+    state.sweep("swap_channel", *key, state.snapshot.docs[CHANNELS, key], CHANNELS.encode(opened))
 
 
 def enables(paths: list[str], uses: list[str]) -> bool:
@@ -113,7 +125,7 @@ class SourceCommand(Command[T]):
     source: str
     binding: str
 
-    alone: ClassVar[bool] = True
+    traits = Traits(alone=True)
 
 
 class Bind(SourceCommand[Source]):

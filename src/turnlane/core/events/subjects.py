@@ -1,8 +1,8 @@
-"""What a subject remembers as its events are read, displaced or deleted."""
+"""What a subject remembers as its events are read or displaced."""
 
 from turnlane.core.lanes import lines
 from turnlane.core.machine.state import State
-from turnlane.core.machine.tables import ALL, ENTRIES, OFFERS, SUBJECTS, SUBJECTS_OF
+from turnlane.core.machine.tables import ENTRIES, OFFERS, SUBJECTS
 from turnlane.core.records import Entry, Event, Subject
 from turnlane.core.types import Update
 
@@ -78,9 +78,3 @@ def _vacate(state: State, subject: Subject, entry: Entry) -> None:
     elif entry.id in subject.batches:
         subject.batches.remove(entry.id)
     save(state, subject)
-
-
-def erase_all(state: State) -> None:
-    """Keep only the routes of a deleted conversation's subjects."""
-    for old in state.scan(SUBJECTS_OF, (state.id,), "", ALL):
-        save(state, Subject(old.scope, old.key, state.id, old.lane, "none", erased=True))

@@ -1,15 +1,12 @@
 """Appends to the transcript: entries as a turn reads them, replies, partials and notices."""
 
-import msgspec
-
 from turnlane.core.content import Content
 from turnlane.core.delivery import outbox
 from turnlane.core.events import subjects
 from turnlane.core.history.bodies import add_body
 from turnlane.core.lanes import lines
 from turnlane.core.machine.state import State, turn_id
-from turnlane.core.machine.tables import ALL, BODIES, STEPS, STEPS_OF, SUBJECTS, Need
-from turnlane.core.reads import views
+from turnlane.core.machine.tables import BODIES, SUBJECTS, Need
 from turnlane.core.records import Entry, ItemRow, Lane, TurnRow
 from turnlane.core.types import ItemKind, Update
 
@@ -27,14 +24,16 @@ def append(
     return item
 
 
-def needs_to_read(entries: list[Entry]) -> list[Need]:
-    """What `read` will load, with the bodies that the agent is then given."""
+def load_to_read(state: State, entries: list[Entry]) -> None:
+    """Load what `read` needs, with the bodies that the agent is then given."""
     needs: list[Need] = []
+    size = 0
     for entry in entries:
         needs.append((BODIES, (entry.body,)))
+        size += entry.size
         if entry.event and entry.event.subject:
             needs.append((SUBJECTS, entry.event.subject))
-    return needs
+    state.require(needs, size)
 
 
 def read(state: State, lane: Lane, turn: TurnRow, entries: list[Entry]) -> None:
@@ -94,25 +93,3 @@ def notify(state: State, lane: Lane, turn: TurnRow, text: str) -> None:
     id = turn_id(turn.number)
     state.log(Update("notice.added", lane=lane.name, turn=id, position=item.position))
     outbox.enqueue(state, lane.address, lane.name, "notice", text=text, reply_to=turn.reply_to)
-
-
-def partial_of(state: State, turn: TurnRow) -> Content | None:
-    """A cut turn's streamed text and steps, or `None` for a failed turn that has neither."""
-    if turn.steps:
-        state.scan(STEPS_OF, (state.id, turn.number), "", ALL)
-    steps = [s for s in state.known(STEPS) if s.turn == turn.number and s.if_uncertain]
-    steps.sort(key=lambda step: step.order)
-    text = views.partial(state, turn)
-    if turn.state == "failed" and not (text or steps):
-        return None
-    data = {
-        "steps": [
-            {"name": s.name, "input": s.input, "result": s.result}
-            for s in steps
-            if s.state == "done"
-        ],
-        "unfinished": [
-            {"name": s.name, "input": s.input} for s in steps if s.state in ("uncertain", "unknown")
-        ],
-    }
-    return Content(text, data=msgspec.Raw(msgspec.json.encode(data)))

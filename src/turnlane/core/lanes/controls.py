@@ -1,12 +1,12 @@
 """A person's controls of a lane: Stop, Resume and Release."""
 
 from turnlane.core.errors import NotFound, NotResumable
-from turnlane.core.lanes import forecast, holding, lines, sending
-from turnlane.core.machine.command import LaneCommand, owner_of
+from turnlane.core.lanes import forecast, holding
+from turnlane.core.machine.command import LaneCommand, Traits, owner_of
 from turnlane.core.machine.effects import Owner
 from turnlane.core.machine.state import State, turn_id, turn_number
 from turnlane.core.machine.tables import TURNS
-from turnlane.core.records import Lane, Urgent
+from turnlane.core.records import ChangeMessages, Lane, Urgent
 from turnlane.core.types import StopQueue, Update
 
 
@@ -16,6 +16,8 @@ class Stop(LaneCommand[Owner | None]):
     turn: str | None = None
     queue: StopQueue = "hold"
 
+    traits = Traits(essential=True)
+
     def apply(self, state: State) -> Owner | None:
         state.must_exist()
         lane = self._target(state)
@@ -23,8 +25,7 @@ class Stop(LaneCommand[Owner | None]):
             return None
         active = lane.live or forecast.next_turn(lane, state.rules)
         if self.queue == "discard":
-            for message in lines.whole(state, lane, *lines.MESSAGES):
-                sending.withdraw(state, lane, message)
+            holding.change_all(state, ChangeMessages("discard", lane.name))
         if not active:
             return None
         holding.tell_to_end(state, lane, "stop")
@@ -73,7 +74,6 @@ class Release(LaneCommand[None]):
         state.must_exist()
         lane = state.lane(self.lane)
         holding.must_not_be_blocked(lane)
-        for message in lines.whole(state, lane, "held"):
-            holding.release(state, lane, message)
+        holding.change_all(state, ChangeMessages("release", lane.name))
         if lane.paused:
             holding.set_paused(state, lane, False)

@@ -1,12 +1,16 @@
 """What starts next, when, and why not sooner. The scheduler and every status ask here."""
 
+from operator import call
+
 from msgspec import Struct
 
+from turnlane.core.errors import Unreadable
 from turnlane.core.lanes import lines
 from turnlane.core.limits import RENDER_S
-from turnlane.core.machine.state import State
+from turnlane.core.machine.state import State, for_each
+from turnlane.core.machine.tables import DUE_LANES
 from turnlane.core.policy import Rules
-from turnlane.core.records import Entry, Lane
+from turnlane.core.records import MAIN, Entry, Lane
 from turnlane.core.types import LaneState, Reason
 
 
@@ -49,11 +53,15 @@ def lane_state(lane: Lane, upcoming: Next | None) -> LaneState:
     return "interrupted" if lane.resumable else "idle"
 
 
-def lane_wait(upcoming: Next | None, now: float) -> tuple[Reason | None, float | None]:
+def lane_wait(
+    state: State, lane: Lane, upcoming: Next | None
+) -> tuple[Reason | None, float | None]:
     """Why a lane's next turn has not started, and until when if that is known."""
+    if state.is_set_aside and (upcoming or lane.live):
+        return "store", None
     if upcoming is None:
         return None, None
-    return (upcoming.reason, upcoming.due) if upcoming.due > now else ("slot", None)
+    return (upcoming.reason, upcoming.due) if upcoming.due > state.now else ("slot", None)
 
 
 def entry_wait(state: State, entry: Entry) -> tuple[Reason | None, float | None]:
@@ -69,11 +77,13 @@ def entry_wait(state: State, entry: Entry) -> tuple[Reason | None, float | None]
         return "person", None
     if entry.line == "feedback" and not rules.follow:
         return "wake", None
+    if state.is_set_aside:
+        return "store", None
     if lane.live:
         return ("person" if lane_state(lane, None) == "asking" else "turn"), None
     if not lane.retry and _is_behind(lane, entry, rules):
         return "turn", None
-    return lane_wait(next_turn(lane, rules), state.now)
+    return lane_wait(state, lane, next_turn(lane, rules))
 
 
 def _is_behind(lane: Lane, entry: Entry, rules: Rules) -> bool:
@@ -108,6 +118,46 @@ def settle(state: State) -> None:
             lane.rendering = None
         state.save(lane)
         state.settled[name] = lane
+
+
+def due_lanes(state: State, most: int) -> list[tuple[float, str]]:
+    """The due time and name of the `most` lanes that are due first. Suspects queue apart."""
+    lanes = state.settled
+    waiting = state.conversation.states.get("waiting", 0)
+    if waiting > sum([lane.state == "waiting" for lane in lanes.values()]):
+        reads = [lambda: [state.lane(MAIN)]]
+        if state.conversation.lanes > 1:
+            reads.append(
+                lambda: state.scan(DUE_LANES, (state.id,), -1.0, most + len(state.settled))
+            )
+        lanes = lanes | {lane.name: lane for some in for_each(call, reads) for lane in some}
+    timed = [(n.due, n.name) for n in lanes.values() if n.due is not None and not n.suspect]
+    return sorted(timed)[:most]
+
+
+def find_next_lane(state: State) -> None:
+    """Store which of the conversation's lanes is due first. The scheduler's index is on that."""
+    conversation = state.conversation
+    due: float | None
+    name: str | None
+    due, name, holds = None, None, False
+    if "waiting" in conversation.states:
+        holds = state.rules.recovery == "hold"
+        try:
+            due, name = next(iter(due_lanes(state, 1)), (None, None))
+        except Unreadable:
+            due = state.now  # so that the scheduler meets the fault, and sets it aside
+    found = (due, name, holds, min(conversation.served, state.now))
+    if found != (conversation.due, conversation.next_lane, conversation.holds, conversation.served):
+        conversation.due, conversation.next_lane, conversation.holds, conversation.served = found
+        state.save(conversation)
+
+
+def note_served(state: State) -> None:
+    """An attempt has started or ended, so other conversations go before this one's next lane."""
+    if state.conversation.lanes > 1:
+        state.conversation.served = state.now
+        state.save(state.conversation)
 
 
 def clamp_to_now(lane: Lane, now: float) -> bool:

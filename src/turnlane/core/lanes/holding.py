@@ -1,11 +1,13 @@
-"""Holding and pausing a lane, and calling off what it was about to run."""
+"""Holds, releases and withdraws messages, pauses a lane, and calls off what it would run."""
+
+from collections.abc import Callable
 
 from turnlane.core.errors import RecoveryRequired
 from turnlane.core.lanes import lines
 from turnlane.core.machine.command import owner_of
 from turnlane.core.machine.effects import End
 from turnlane.core.machine.state import State, turn_id
-from turnlane.core.records import Entry, Lane, TurnRow
+from turnlane.core.records import ChangeMessages, Entry, Lane, LineName, TurnRow
 from turnlane.core.types import Cause, Update
 
 #: A stronger cause replaces a weaker one while the attempt is still exiting.
@@ -14,19 +16,51 @@ _STRENGTH: dict[Cause | None, int] = {None: 0, "superseded": 2, "stop": 3}
 
 def hold(state: State, lane: Lane) -> None:
     """Hold the queued messages, call off each Send now and Resume, and pause."""
-    for message in lines.whole(state, lane, *lines.QUEUED):
-        lines.leave(state, lane, message)
-        lines.enter(state, lane, message, "held")
-        state.log(Update("message.held", lane=lane.name, message=message.id))
+    change_all(state, ChangeMessages("hold", lane.name))
     call_off_resume(state, lane)
     lane.urgent = []
     set_paused(state, lane, True)
+
+
+def change_all(state: State, work: ChangeMessages) -> None:
+    """Change as many of the messages as this commit may, and leave the rest pending."""
+    if state.conversation.bulk or not change_some(state, work):
+        state.leave_pending(work)
+
+
+def change_some(state: State, work: ChangeMessages) -> bool:
+    """Do a piece of the work. True if that has finished it."""
+    lane = state.lane(work.lane)
+    names, change = _CHANGES[work.action]
+    for message in lines.piece(state, lane, *names):
+        change(state, lane, message)
+    return not lines.count(lane, *names)
+
+
+def _hold_one(state: State, lane: Lane, message: Entry) -> None:
+    lines.leave(state, lane, message)
+    lines.enter(state, lane, message, "held")
+    state.log(Update("message.held", lane=lane.name, message=message.id))
 
 
 def release(state: State, lane: Lane, message: Entry) -> None:
     lines.leave(state, lane, message)
     lines.enter(state, lane, message, lines.queued_line(message))
     state.log(Update("message.released", lane=lane.name, message=message.id))
+
+
+def withdraw(state: State, lane: Lane, message: Entry) -> None:
+    lines.leave(state, lane, message)
+    message.left, message.closed = "withdrawn", state.now
+    lane.urgent = [urgent for urgent in lane.urgent if urgent.entry != message.id]
+    state.log(Update("message.withdrawn", lane=lane.name, message=message.id))
+
+
+_CHANGES: dict[str, tuple[tuple[LineName, ...], Callable[[State, Lane, Entry], None]]] = {
+    "hold": (lines.QUEUED, _hold_one),
+    "release": (("held",), release),
+    "discard": (lines.MESSAGES, withdraw),
+}
 
 
 def set_paused(state: State, lane: Lane, paused: bool) -> None:
@@ -51,8 +85,10 @@ def tell_to_end(state: State, lane: Lane, cause: Cause) -> None:
         live.ending = cause
         state.touch(lane)
         state.do(End(owner_of(lane), cause))
-        id = turn_id(lane.turn)
-        state.log(Update("turn.ending", lane=lane.name, turn=id, attempt=live.attempt, cause=cause))
+        if not live.erased:
+            update = Update("turn.ending", lane=lane.name, turn=turn_id(lane.turn), cause=cause)
+            update.attempt = live.attempt
+            state.log(update)
 
 
 def call_off_retry(state: State, lane: Lane, cause: Cause) -> None:

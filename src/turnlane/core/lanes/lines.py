@@ -23,6 +23,11 @@ COUNTED_AS: dict[LineName, str] = {
     "quiet": "events",
     "feedback": "feedback",
 }
+#: Ranks are this far apart when they are given out, which leaves room to move a message between.
+RANK_STEP = 2**24
+#: A reordered line of up to this many is loaded whole, to find its oldest and newest arrival. A
+#: longer one keeps the times that it had, which only bound them.
+EXACT_ARRIVALS = 32
 _UNKNOWN = -1
 
 
@@ -46,6 +51,12 @@ def ready_arrivals(lane: Lane) -> tuple[float, float] | None:
 
 def queued_line(message: Entry) -> LineName:
     return "fold" if message.mode == "fold" else "queue"
+
+
+def next_rank(state: State) -> int:
+    """Number a new place at the end of the conversation's queues, and return its rank."""
+    state.conversation.entries += 1
+    return state.conversation.entries * RANK_STEP
 
 
 def enter(state: State, lane: Lane, entry: Entry, name: LineName) -> None:
@@ -103,12 +114,20 @@ def _recount(state: State, name: LineName, change: int) -> None:
     unread[COUNTED_AS[name]] = unread.get(COUNTED_AS[name], 0) + change
 
 
-def end_of(state: State, lane: Lane, name: LineName, most: int, back: bool = False) -> list[Entry]:
-    """The first `most` entries of a line, or the last, from that end inward."""
+def end_of(
+    state: State,
+    lane: Lane,
+    name: LineName,
+    most: int,
+    *,
+    back: bool = False,
+    beyond: int | None = None,
+) -> list[Entry]:
+    """Up to `most` entries of a line, from its head or `back` from its tail, or `beyond` a rank."""
     line = lane.lines.get(name)
     if line is None:
         return []
-    scan, bound = (LINE_BACK, ALL) if back else (LINE, 0)
+    scan, bound = (LINE_BACK, beyond or ALL) if back else (LINE, beyond or 0)
     if not state.revision:
         return state.scan(scan, (state.id, lane.name, name), bound, min(most, line.count))
     found = _known(state, lane, name)
@@ -117,6 +136,8 @@ def end_of(state: State, lane: Lane, name: LineName, most: int, back: bool = Fal
         limit = min(most, line.count) + state.departures.get((lane.name, name), 0)
         state.scan(scan, (state.id, lane.name, name), bound, limit)
         found = _known(state, lane, name)
+    if beyond:
+        found = [e for e in found if (e.rank < beyond if back else e.rank > beyond)]
     found.sort(key=by_rank, reverse=back)
     return found[:most]
 
@@ -133,16 +154,29 @@ def front(state: State, wanted: Iterable[tuple[Lane, LineName, int]]) -> list[En
     return found[0] if len(found) == 1 else sorted(chain.from_iterable(found), key=by_rank)
 
 
-def whole(state: State, lane: Lane, *names: LineName) -> list[Entry]:
-    """Every entry of these lines, in queue order."""
-    return front(state, [(lane, name, count(lane, name)) for name in names])
+def messages_beyond(
+    state: State, lane: Lane, rank: int | None, most: int, *, back: bool = False
+) -> list[Entry]:
+    """Up to `most` of the lane's unread messages after a rank, or `back` from it."""
+    found = for_each(lambda name: end_of(state, lane, name, most, back=back, beyond=rank), MESSAGES)
+    return sorted(chain.from_iterable(found), key=by_rank, reverse=back)[:most]
+
+
+def piece(state: State, lane: Lane, *names: LineName) -> list[Entry]:
+    """The first entries of these lines, as many as bulk work may still change in this commit."""
+    if not state.allowance:
+        return []
+    # One more, so that each line's new head is loaded with them.
+    entries = front(state, [(lane, name, state.allowance + 1) for name in names])[: state.allowance]
+    state.allowance -= len(entries)
+    return entries
 
 
 def find_ends(state: State, lane: Lane) -> None:
     """Reload the head or tail of each line whose first or last entry has left."""
     for name, line in lane.lines.items():
-        if line.head == _UNKNOWN and line.shuffled:
-            entries = whole(state, lane, name)
+        if line.head == _UNKNOWN and line.shuffled and line.count <= EXACT_ARRIVALS:
+            entries = end_of(state, lane, name, line.count)
             line.head, line.tail = entries[0].rank, entries[-1].rank
             line.newest = min(line.newest, max(entry.arrived for entry in entries))
             line.oldest = min(line.newest, *(entry.arrived for entry in entries))
@@ -153,5 +187,7 @@ def find_ends(state: State, lane: Lane) -> None:
                 line.newest = min(line.newest, last.arrived)
         if line.head == _UNKNOWN:
             (first,) = end_of(state, lane, name, 1)
-            # An arrival after `newest` is from before the clock was set back.
-            line.head, line.oldest = first.rank, min(first.arrived, line.newest)
+            line.head = first.rank
+            if not line.shuffled:
+                # An arrival after `newest` is from before the clock was set back.
+                line.oldest = min(first.arrived, line.newest)

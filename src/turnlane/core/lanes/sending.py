@@ -3,7 +3,8 @@
 from turnlane.core.content import Content
 from turnlane.core.errors import AlreadyRead, IdConflict, Invalid, QueueFull, Stale
 from turnlane.core.history.bodies import add_body
-from turnlane.core.lanes import forecast, holding, lines
+from turnlane.core.history.erasure import erased_scope
+from turnlane.core.lanes import forecast, holding, lines, moving
 from turnlane.core.machine.command import Command, LaneCommand
 from turnlane.core.machine.state import State
 from turnlane.core.machine.tables import BODIES, ENTRIES, LANES, RECEIPTS, Need
@@ -12,17 +13,12 @@ from turnlane.core.records import Address, Entry, Lane, Urgent
 from turnlane.core.types import Message, Mode, Update
 
 
-def erased_scope(conversation: str) -> str:
-    """Where the ids of a deleted conversation's messages are kept."""
-    return f"/erased/{conversation}"
-
-
 def new_entry(state: State, lane: str, id: str, content: Content) -> Entry:
     """An entry at the end of the queue, with its body. It is in no line yet."""
     body = add_body(state, content)
-    state.conversation.entries += 1
+    rank = lines.next_rank(state)
     number, now = state.conversation.entries, state.now
-    entry = Entry(state.id, id, lane, body.id, content.size, number, number, now, now)
+    entry = Entry(state.id, id, lane, body.id, content.size, number, rank, now, now)
     state.add(entry)
     return entry
 
@@ -38,6 +34,9 @@ class Send(LaneCommand[Message]):
     address: Address | None = None
     #: The id was made for this call, so it cannot be a repeat.
     is_new: bool = False
+
+    def size(self) -> int:
+        return self.content.stored_bytes
 
     def needs(self) -> list[Need]:
         lane: Need = (LANES, (self.conversation, self.lane))
@@ -69,7 +68,7 @@ class Send(LaneCommand[Message]):
         return message
 
     def _first(self, state: State) -> Entry | None:
-        if state.conversation.was_deleted and state.get(RECEIPTS, erased_scope(state.id), self.id):
+        if state.conversation.generation and state.get(RECEIPTS, erased_scope(state.id), self.id):
             raise Stale(f"The message {self.id!r} was deleted with its conversation. Use a new id.")
         return state.get(ENTRIES, state.id, self.id)
 
@@ -90,13 +89,6 @@ def _promote(state: State, lane: Lane, message: Entry) -> None:
     # A lane that was already due keeps its place among those that wait for a slot.
     lane.urgent.append(Urgent(min(state.now, lane.due or state.now), message.id))
     state.touch(lane)
-
-
-def withdraw(state: State, lane: Lane, message: Entry) -> None:
-    lines.leave(state, lane, message)
-    message.left, message.closed = "withdrawn", state.now
-    lane.urgent = [urgent for urgent in lane.urgent if urgent.entry != message.id]
-    state.log(Update("message.withdrawn", lane=lane.name, message=message.id))
 
 
 class MessageCommand(Command[Message]):
@@ -136,6 +128,9 @@ class Edit(MessageCommand):
     move: bool = False
     before: str | None = None
 
+    def size(self) -> int:
+        return self.content.stored_bytes if self.content else 0
+
     def change(self, state: State, lane: Lane, message: Entry) -> None:
         body = state.one(BODIES, message.body)
         if self.content is not None and not (self.content.text or body.files):
@@ -153,19 +148,7 @@ class Edit(MessageCommand):
         target = None if self.before is None else _unread(state, self.before)
         if target and target.lane != lane.name:
             raise Invalid(f"{self.before!r} is in another lane. A message moves within its own.")
-        if target is message:
-            return
-        was = lines.whole(state, lane, *lines.MESSAGES)
-        order = [other for other in was if other is not message]
-        order.insert(order.index(target) if target else len(order), message)
-        moved = [(new, old.rank) for new, old in zip(order, was, strict=True) if new is not old]
-        for entry, rank in moved:
-            line = entry.line
-            assert line
-            lines.leave(state, lane, entry)
-            entry.rank, entry.shuffled = rank, True
-            lines.enter(state, lane, entry, line)
-        if moved:
+        if moving.move(state, lane, message, target):
             state.log(Update("message.moved", lane=lane.name, message=message.id))
 
 
@@ -179,7 +162,7 @@ class Withdraw(MessageCommand):
         return MessageCommand.apply(self, state)
 
     def change(self, state: State, lane: Lane, message: Entry) -> None:
-        withdraw(state, lane, message)
+        holding.withdraw(state, lane, message)
 
 
 class SendNow(MessageCommand):

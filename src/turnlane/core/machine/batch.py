@@ -3,7 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
-from turnlane.core.lanes import forecast
+from turnlane.core.errors import TurnlaneError, Unreadable
+from turnlane.core.lanes import bulk, forecast
 from turnlane.core.machine.command import Command
 from turnlane.core.machine.state import Missing, Snapshot, State
 from turnlane.core.machine.tables import CONVERSATIONS, THE_DEFINITIONS, Conflict, Key, Need, Writes
@@ -11,38 +12,77 @@ from turnlane.core.records import UpdateRow
 
 #: How often a conversation looks ahead in one batch. No rule's reads go deeper than this.
 LOOK_AHEADS = 4
+#: A load that weighs more than this is heavy. A batch takes on one command's heavy loads whatever
+#: they weigh, and others' up to `BATCH_WEIGHT` in all. See `Missing.weight`.
+LIGHT_WEIGHT = 16
+BATCH_WEIGHT = 1000
+#: `advance` returns after about this many changes, so that other tasks can run.
+SLICE_CHANGES = 1500
 
 
 class Decision:
-    """A command and what came of it: its `result`, or else the `error` that refused it."""
+    """A command and what came of it: its `result`, its `error`, or that it is `postponed`."""
 
-    __slots__ = ("command", "error", "result")
+    __slots__ = ("command", "error", "left_bulk_work", "minimal", "postponed", "result")
 
     def __init__(self, command: Command[Any]) -> None:
         self.command = command
         self.result: Any = None
         self.error: Exception | None = None
+        #: It has had no effect, and must go in a later batch.
+        self.postponed = False
+        #: It has taken effect, but later commits must finish its bulk work.
+        self.left_bulk_work = False
+        #: It is `essential` and has met a fault, so it does no bulk work.
+        self.minimal = False
+
+    @property
+    def is_fault(self) -> bool:
+        """Whether its error is a broken row or rule, rather than a refusal."""
+        return self.error is not None and _is_fault(self.error)
+
+
+def _is_fault(error: Exception) -> bool:
+    return isinstance(error, Unreadable) or not isinstance(error, TurnlaneError)
 
 
 class _Commands:
     """The commands for one conversation, and how far they have been decided."""
 
-    __slots__ = ("decided", "decisions", "state", "stops")
+    __slots__ = ("closed", "current", "decided", "decisions", "state", "stops")
 
     def __init__(self) -> None:
         self.decisions: list[Decision] = []
         self.decided = self.stops = 0
         self.state: State | None = None
+        #: The decision that is being made, and whether any added from now on are postponed.
+        self.current: Decision | None = None
+        self.closed = False
+
+    def postpone_from(self, index: int) -> None:
+        self.closed = True
+        for decision in self.decisions[index:]:
+            decision.postponed, decision.error = True, None
+
+    def start_again(self) -> None:
+        self.state, self.decided = None, 0
 
 
 class Batch:
-    """Add commands, then load what `advance` asks for until it asks for nothing."""
+    """Add commands, then load what `advance` asks for until it returns `None`."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
+        self.decisions: list[Decision] = []
         self._conversations: dict[str, _Commands] = {}
         self._undecided: dict[str, _Commands] = {}
         self._wanted: dict[Need, None] = {THE_DEFINITIONS: None}
+        self._missing: dict[Need, None] = {}
+        self._stopped: dict[str, _Commands] = {}
+        self._first_heavy: Decision | None = None
+        self._weight = 0
+        #: The changes made since `advance` last returned to let other tasks run.
+        self.unpaused = 0
 
     def add(self, command: Command[Any]) -> Decision:
         commands = self._conversations.get(command.conversation)
@@ -51,6 +91,8 @@ class Batch:
         self._undecided[command.conversation] = commands
         self.expect(command)
         commands.decisions.append(decision := Decision(command))
+        decision.postponed = commands.closed
+        self.decisions.append(decision)
         return decision
 
     def expect(self, command: Command[Any]) -> None:
@@ -59,21 +101,48 @@ class Batch:
         for need in command.needs():
             self._wanted[need] = None
 
-    def advance(self) -> list[Need]:
-        """Decide all that can be decided, and return what must be loaded to go on."""
+    def advance(self) -> list[Need] | None:
+        """Decide more, and return what must be loaded to go on. An empty list asks for a pause."""
         if self._wanted:
             wanted = [need for need in self._wanted if need not in self.snapshot.docs]
             self._wanted = {}
             if wanted:
                 return wanted
-        missing: dict[Need, None] = {}
-        for conversation, commands in list(self._undecided.items()):
+        for conversation in list(self._undecided):
+            commands = self._undecided[conversation]
+            if not self._decide_or_stop(conversation, commands):
+                self.unpaused = 0
+                return []
+            del self._undecided[conversation]
+        missing, self._missing = list(self._missing), {}
+        self._undecided, self._stopped = self._stopped, {}
+        return missing or None
+
+    def state_of(self, conversation: str) -> State | None:
+        commands = self._conversations.get(conversation)
+        return commands.state if commands else None
+
+    def _decide_or_stop(self, conversation: str, commands: _Commands) -> bool:
+        """Decide a conversation's commands, or note what they lack. False for a pause."""
+        while True:
             try:
-                self._decide(conversation, commands)
-                del self._undecided[conversation]
+                return self._decide(conversation, commands)
             except Missing as lack:
-                missing.update(dict.fromkeys(lack.needs + self._look_ahead(conversation, commands)))
-        return list(missing)
+                if commands.current is None or self._takes_on(commands.current, lack.weight):
+                    needs = lack.needs + self._look_ahead(conversation, commands)
+                    self._missing.update(dict.fromkeys(needs))
+                    self._stopped[conversation] = commands
+                    return True
+                commands.postpone_from(commands.decisions.index(commands.current))
+
+    def _takes_on(self, decision: Decision, weight: int) -> bool:
+        if weight <= LIGHT_WEIGHT:
+            return True
+        self._first_heavy = self._first_heavy or decision
+        if decision is not self._first_heavy and self._weight + weight > BATCH_WEIGHT:
+            return False
+        self._weight += weight
+        return True
 
     def _look_ahead(self, conversation: str, commands: _Commands) -> list[Need]:
         """Try the commands that are still to come on a scratch state, to learn what they lack.
@@ -83,41 +152,47 @@ class Batch:
         commands.stops += 1
         needs: list[Need] = []
         scratch = None
-        for decision in (
-            commands.decisions[commands.decided + 1 :] if commands.stops <= LOOK_AHEADS else ()
-        ):
+        ahead = commands.decisions[commands.decided + 1 :] if commands.stops <= LOOK_AHEADS else ()
+        for decision in ahead:
+            if decision.postponed:
+                break
             if scratch is None or scratch.revision:
                 scratch = State(conversation, self.snapshot)
             try:
                 decision.command.apply(scratch)
             except Missing as lack:
-                needs += lack.needs
+                needs += lack.needs if lack.weight <= LIGHT_WEIGHT else ()
             except Exception:
                 continue  # it is refused, or not, when its turn comes
         return needs
 
-    def _decide(self, conversation: str, commands: _Commands) -> None:
+    def _decide(self, conversation: str, commands: _Commands) -> bool:
         while commands.decided < len(commands.decisions):
-            state = commands.state = commands.state or State(conversation, self.snapshot)
-            decision = commands.decisions[commands.decided]
-            revision = state.revision
-            commands.decided += 1
-            if decision.error:
+            if self.unpaused > SLICE_CHANGES:
+                return False
+            decision = commands.current = commands.decisions[commands.decided]
+            if decision.error or decision.postponed:
+                commands.decided += 1
                 continue
+            state = commands.state = commands.state or State(conversation, self.snapshot)
+            revision = state.revision
             try:
-                decision.result = decision.command.apply(state)
-                if state.unsettled:
-                    forecast.settle(state)
+                _apply(commands, decision, state)
+                commands.decided += 1
             except Conflict:
                 raise
-            except Exception as error:
-                commands.decided -= 1
+            except Missing:
                 if state.revision != revision:
-                    # It stopped half-way, so its conversation is decided again from the store.
-                    commands.state, commands.decided = None, 0
-                if isinstance(error, Missing):
-                    raise
-                decision.error = error
+                    commands.start_again()  # it stopped half-way
+                raise
+            except Exception as error:
+                _refuse(commands, decision, error, half_way=state.revision != revision)
+            finally:
+                self.unpaused += state.revision - revision
+        commands.current = None
+        if commands.state and commands.state.settled:
+            forecast.find_next_lane(commands.state)
+        return True
 
     def changed(self) -> list[State]:
         """The conversations in which anything has happened."""
@@ -130,9 +205,12 @@ class Batch:
         # Two conversations may save one row that belongs to neither, such as a channel.
         upserts: dict[Any, dict[Key, Any]] = defaultdict(dict)
         deletes: dict[Any, list[Key]] = defaultdict(list)
-        for state in self.changed():
+        changed = self.changed()
+        writes.may_use_reserve = all(state.may_use_reserve for state in changed)
+        for state in changed:
             _number_updates(state)
             writes.sweeps += state.sweeps
+            writes.slow |= state.slow
             for need, change in state.changes.items():
                 if change == "upsert":
                     upserts[need[0]][need[1]] = state.rows[need]
@@ -143,6 +221,41 @@ class Batch:
         writes.inserts, writes.deletes = dict(inserts), dict(deletes)
         writes.upserts = {table: list(rows.values()) for table, rows in upserts.items()}
         return writes
+
+
+def _apply(commands: _Commands, decision: Decision, state: State) -> None:
+    traits = decision.command.traits
+    if not traits.unconditional:
+        state.must_be_readable()
+    waits = not (traits.unconditional or decision.minimal) and bulk.is_pending(state)
+    if waits or (traits.exclusive and state.revision):
+        # A piece queries the store as it stands, so it must be the first change of its commit.
+        if not state.revision:
+            bulk.do_a_piece(state)
+        commands.postpone_from(commands.decided)
+        return
+    if decision.minimal:
+        state.allowance = 0
+    pending = len(state.conversation.bulk)
+    decision.result = decision.command.apply(state)
+    if state.unsettled:
+        forecast.settle(state)
+    if left := state.conversation.bulk:
+        decision.left_bulk_work = len(left) > pending or traits.exclusive
+    if traits.exclusive:
+        commands.postpone_from(commands.decided + 1)
+
+
+def _refuse(commands: _Commands, decision: Decision, error: Exception, *, half_way: bool) -> None:
+    if not _is_fault(error):
+        decision.error = error
+    elif decision.command.traits.essential and not decision.minimal:
+        decision.minimal = True
+    else:
+        decision.error = error
+        commands.postpone_from(commands.decided + 1)
+    if half_way or _is_fault(error):
+        commands.start_again()
 
 
 def _number_updates(state: State) -> None:

@@ -17,13 +17,34 @@ T_co = TypeVar("T_co", covariant=True)
 GLOBAL = ""
 
 
+def is_conversation(id: str) -> bool:
+    """False for `GLOBAL` and for a worker's own lock, which begins with a slash."""
+    return id[:1] not in ("", "/")
+
+
+class Traits(Struct, frozen=True):
+    """How a kind of command is batched. They are one value, so a wrapper cannot drop any."""
+
+    #: It gets a batch to itself, because it changes rows that other commands may have loaded.
+    alone: bool = False
+    #: No other command of its conversation shares its commit.
+    exclusive: bool = False
+    #: It waits for no bulk work, and is decided even if its conversation's row is unreadable.
+    unconditional: bool = False
+    #: If it meets a fault, it is decided again with its bulk work left for later.
+    essential: bool = False
+
+
 class Command(Struct, Generic[T_co]):
     """A request to change one conversation. Its result is `T_co`."""
 
     conversation: str
 
-    #: It gets a batch to itself, because it changes rows that other commands may have loaded.
-    alone: ClassVar[bool] = False
+    traits: ClassVar[Traits] = Traits()
+
+    def size(self) -> int:
+        """About how many bytes it will write, if that can be over 64 KiB."""
+        return 0
 
     def finder(self) -> Need | None:
         """A row that may send the command to another conversation; see `found`."""

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
-from turnlane.core.errors import NotFound
+from turnlane.core.errors import NotFound, Unreadable
+from turnlane.core.limits import KIB
 from turnlane.core.machine.effects import Effect
 from turnlane.core.machine.tables import (
     ALL,
@@ -21,12 +22,22 @@ from turnlane.core.machine.tables import (
     TURNS,
     Key,
     Need,
+    Query,
     R,
     Scan,
     Table,
 )
-from turnlane.core.policy import PRESETS, Rules
-from turnlane.core.records import MAIN, Conversation, Definitions, Entry, Lane, Record, TurnRow
+from turnlane.core.policy import PRESETS, Rules, stored_overrides
+from turnlane.core.records import (
+    MAIN,
+    BulkWork,
+    Conversation,
+    Definitions,
+    Entry,
+    Lane,
+    Record,
+    TurnRow,
+)
 from turnlane.core.types import Attachment, Update
 
 T = TypeVar("T")
@@ -35,12 +46,23 @@ U = TypeVar("U")
 _UNREAD: Any = object()
 Change = Literal["insert", "upsert", "delete"]
 
+#: How many messages or lanes a conversation's bulk work may change in one commit.
+PIECE_ROWS = 200
+#: Loading this many bytes costs about as much as loading a row.
+ROW_BYTES = 8 * KIB
+
 
 class Missing(Exception):
-    """A rule needs rows that have not been loaded."""
+    """A rule needs rows that have not been loaded. `size` is their bytes, where it is known."""
 
-    def __init__(self, needs: list[Need]) -> None:
-        self.needs = needs
+    def __init__(self, needs: list[Need], size: int = 0) -> None:
+        self.needs, self.size = needs, size
+
+    @property
+    def weight(self) -> int:
+        """About how many rows' worth it will cost to load and decide."""
+        rows = (key[-1] if type(s) is Scan and key[-1] < ALL else 1 for s, key in self.needs)
+        return sum(rows) + self.size // ROW_BYTES
 
 
 class Host:
@@ -62,6 +84,7 @@ class Host:
         #: The doors that it runs, with `""` for `deliver`, and the sources that it renders.
         self.doors: set[str] = set()
         self.renderers: set[str] = set()
+        self.is_short_of_space: Callable[[], bool] = lambda: False
 
 
 class Snapshot:
@@ -72,6 +95,7 @@ class Snapshot:
         self.now = 0.0
         self.docs: dict[Need, bytes | None] = {}
         self.scans: dict[Need, tuple[int, list[bytes]]] = {}
+        self.queries: dict[Need, list[Key]] = {}
 
     def supply(self, needs: Sequence[Need], found: Sequence[Any]) -> None:
         docs = self.docs
@@ -107,8 +131,17 @@ class State:
         self.unsettled: dict[str, Lane] = {}
         self.settled: dict[str, Lane] = {}
         self.departures: dict[tuple[str, str], int] = {}
+        #: How many more rows bulk work may change in this commit.
+        self.allowance = PIECE_ROWS
+        #: See `Writes`.
+        self.slow = self.may_use_reserve = False
+        #: What is wrong with its own row. With only a bad override it is still `is_readable`.
+        self.fault: Unreadable | None = None
+        try:
+            stored, self.is_readable = self.get(CONVERSATIONS, id), True
+        except Unreadable as error:
+            stored, self.is_readable, self.fault = Conversation(id, set_aside=True), False, error
         #: Its record, which is a closed one if it does not exist.
-        stored = self.get(CONVERSATIONS, id)
         self.conversation = stored or Conversation(id, 0.0, states={"idle": 1})
         self.rules = self._rules()
 
@@ -130,11 +163,11 @@ class State:
         assert record is not None, f"{table.name} has no row {key}"
         return record
 
-    def require(self, needs: Iterable[Need]) -> None:
+    def require(self, needs: Iterable[Need], size: int = 0) -> None:
         """Have these rows loaded together, rather than one round trip each."""
         rows, docs = self.rows, self.snapshot.docs
         if missing := [need for need in needs if need not in rows and need not in docs]:
-            raise Missing(missing)
+            raise Missing(missing, size)
 
     def scan(self, scan: Scan[R], prefix: Key, bound: Any, limit: int) -> list[R]:
         """A scan's stored rows, with this batch's changes to them but not its new rows."""
@@ -145,6 +178,13 @@ class State:
         records = map(table.decode, docs[:limit])
         current = (self.rows.setdefault((table, table.key_of(r)), r) for r in records)
         return [record for record in current if record is not None]
+
+    def query(self, name: str, *parameters: Any) -> list[Key]:
+        """The rows of a named statement, as stored before this batch."""
+        need = (Query(name), parameters)
+        if need not in self.snapshot.queries:
+            raise Missing([need])
+        return self.snapshot.queries[need]
 
     def known(self, table: Table[R]) -> list[R]:
         """The rows of a table that this transaction has read or written."""
@@ -162,6 +202,14 @@ class State:
     def exists(self) -> bool:
         return self.conversation.closed is None
 
+    @property
+    def is_set_aside(self) -> bool:
+        return self.conversation.set_aside or self.fault is not None
+
+    def must_be_readable(self) -> None:
+        if not self.is_readable:
+            raise Unreadable(str(self.fault))
+
     def must_exist(self) -> None:
         if not self.exists:
             raise NotFound(f"There is no conversation {self.id!r}. Send a message to start it.")
@@ -173,7 +221,11 @@ class State:
             rules = PRESETS[conversation.preset]
         else:
             rules = definitions.doors.get(conversation.door or "", definitions.inbox)
-        return rules.changed(conversation.overrides) if conversation.overrides else rules
+        if conversation.overrides:
+            rules, wrong = stored_overrides(rules, conversation.overrides)
+            if wrong:
+                self.fault = Unreadable(f"Its stored policy cannot be read. {wrong!s:.300}")
+        return rules
 
     def lane(self, name: str) -> Lane:
         """A lane, which is a blank one if it has not been used."""
@@ -215,6 +267,11 @@ class State:
         self.sweeps.append((name, parameters))
         self.revision += 1
 
+    def leave_pending(self, work: BulkWork) -> None:
+        """Have the next commits finish this work, before any other command of the conversation."""
+        self.conversation.bulk.append(work)
+        self.save(self.conversation)
+
     def touch(self, lane: Lane) -> None:
         """Store a lane, and have its state and due time worked out again."""
         self.unsettled[lane.name] = lane
@@ -229,6 +286,7 @@ class State:
             self.policy_changed()
 
     def policy_changed(self) -> None:
+        self.fault = None
         self.rules = self._rules()
         self.save(self.conversation)
 
@@ -247,13 +305,15 @@ def for_each(read: Callable[[T], U], things: Iterable[T]) -> list[U]:
     """Map `read` over `things`. All the rows that they lack are loaded in one round trip."""
     found: list[U] = []
     missing: list[Need] = []
+    size = 0
     for thing in things:
         try:
             found.append(read(thing))
         except Missing as lack:
             missing += lack.needs
+            size += lack.size
     if missing:
-        raise Missing(missing)
+        raise Missing(missing, size)
     return found
 
 

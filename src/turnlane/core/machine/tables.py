@@ -1,12 +1,13 @@
 """The tables that records live in, and the ordered scans that the rules may ask for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from turnlane.core import records
+from turnlane.core.errors import Unreadable
 from turnlane.core.limits import plain
 
 R = TypeVar("R", bound=records.Record)
@@ -46,7 +47,22 @@ class Table(Generic[R]):
         self.columns_of = _values(self.columns)
         codec: Any = msgspec.msgpack if binary else msgspec.json
         self.encode: Callable[[R], bytes] = codec.Encoder(enc_hook=plain).encode
-        self.decode: Callable[[bytes], R] = codec.Decoder(record).decode
+        self._decode: Callable[[bytes], R] = codec.Decoder(record).decode
+
+    def decode(self, doc: bytes) -> R:
+        """Raises `Unreadable`."""
+        try:
+            return self._decode(doc)
+        except (msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
+            raise Unreadable(f"A row of {self.name} cannot be read: {error!s:.200}.") from None
+
+    def readable(self, docs: Iterable[bytes]) -> Iterator[R]:
+        """The records that can be read, for work across conversations that one must not stop."""
+        for doc in docs:
+            try:
+                yield self.decode(doc)
+            except Unreadable:
+                continue
 
     def __repr__(self) -> str:
         return self.name
@@ -55,26 +71,37 @@ class Table(Generic[R]):
 class Scan(Generic[R]):
     """The rows whose `prefix` columns match, beyond a bound on `order`, up to a limit.
 
-    Its parameters are `(*prefix, bound, limit)`, and the bound itself is left out.
+    Its parameters are `(*prefix, bound, limit)`, and the bound itself is left out. `only` is the
+    condition of a partial index, which a query must repeat to use it.
     """
 
-    def __init__(self, table: Table[R], prefix: str, order: str, *, back: bool = False) -> None:
+    def __init__(
+        self, table: Table[R], prefix: str, order: str, *, back: bool = False, only: str = ""
+    ) -> None:
         self.table = table
         self.prefix = tuple(prefix.split())
         self.order = order
         self.back = back
+        self.only = only
 
     def __repr__(self) -> str:
         return f"{self.table} by {self.order}"
 
 
-#: One row by its key, or a scan with its parameters.
-Need = tuple[Table[Any] | Scan[Any], Key]
+class Query(str):
+    """The name of a statement in `store.queries`. It gives columns, and no record is decoded."""
 
-CONVERSATIONS = Table("conversations", records.Conversation, "id", changing="updated idle closed")
-LANES = Table(
-    "lanes", records.Lane, "conversation name", changing="state due worker suspect feedback"
+
+#: One row by its key, or a scan or a query with its parameters.
+Need = tuple[Table[Any] | Scan[Any] | Query, Key]
+
+CONVERSATIONS = Table(
+    "conversations",
+    records.Conversation,
+    "id",
+    changing="updated flags closed ready served next_lane",
 )
+LANES = Table("lanes", records.Lane, "conversation name", changing="due worker suspect active")
 ENTRIES = Table(
     "entries", records.Entry, "conversation id", fixed="lane kind body", changing="line rank closed"
 )
@@ -83,7 +110,8 @@ BLOBS = Table("blobs", records.Blob, "body number", binary=True)
 ITEMS = Table("items", records.ItemRow, "conversation position", fixed="body")
 TURNS = Table("turns", records.TurnRow, "conversation number", changing="state")
 CHUNKS = Table("chunks", records.Chunk, "conversation turn attempt start")
-STEPS = Table("steps", records.Step, "conversation turn key", changing="closed")
+STEPS = Table("steps", records.Step, "conversation turn key", changing="position closed")
+PAYLOADS = Table("payloads", records.Payload, "conversation turn key part")
 DESTINATIONS = Table(
     "destinations", records.Destination, "conversation key", fixed="door", changing="due worker"
 )
@@ -101,7 +129,8 @@ OFFERS = Table("offers", records.Offer, "door conversation entry")
 SOURCES = Table("sources", records.Source, "name")
 CHANNELS = Table("channels", records.Channel, "scope key")
 NOTES = Table("notes", records.Note, "door key")
-DEFINITIONS = Table("definitions", records.Definitions, "name")
+DEFINITIONS = Table("policies", records.Definitions, "name")
+TROUBLES = Table("troubles", records.TroubleRow, "conversation", changing="due closed")
 WORKERS = Table("workers", records.Worker, "id", changing="expires")
 DOORS = Table("doors", records.DoorLease, "name")
 
@@ -111,15 +140,20 @@ TABLE_OF: dict[type[records.Record], Table[Any]] = {table.record: table for tabl
 LINE = Scan(ENTRIES, "conversation lane line", "rank")
 LINE_BACK = Scan(ENTRIES, "conversation lane line", "rank", back=True)
 LANES_OF = Scan(LANES, "conversation", "name")
+ACTIVE_LANES = Scan(LANES, "conversation", "name", only="active = 1")
+DUE_LANES = Scan(LANES, "conversation", "due", only="active = 1 AND suspect = 0")
+LIVE_LANES = Scan(LANES, "conversation", "name", only="worker IS NOT NULL")
 ITEMS_OF = Scan(ITEMS, "conversation", "position")
 ITEMS_BACK = Scan(ITEMS, "conversation", "position", back=True)
 TURNS_BACK = Scan(TURNS, "conversation", "number", back=True)
-TURNS_IN_STATE = Scan(TURNS, "conversation state", "number", back=True)
+COMPLETED_TURNS = Scan(TURNS, "conversation", "number", back=True, only="state = 'completed'")
+OTHER_TURNS = Scan(TURNS, "conversation state", "number", back=True, only="state <> 'completed'")
 CHUNKS_OF = Scan(CHUNKS, "conversation turn attempt", "start")
-STEPS_OF = Scan(STEPS, "conversation turn", "key")
+FIRST_STEPS = Scan(STEPS, "conversation turn", "position")
+LAST_STEPS = Scan(STEPS, "conversation turn", "position", back=True)
 UPDATES_OF = Scan(UPDATES, "conversation", "seq")
-SUBJECTS_OF = Scan(SUBJECTS, "conversation", "key")
 CHANNELS_OF = Scan(CHANNELS, "scope", "key")
+OPEN_TROUBLES = Scan(TROUBLES, "", "conversation", only="closed IS NULL")
 ALL_WORKERS = Scan(WORKERS, "", "id")
 ALL_DOORS = Scan(DOORS, "", "name")
 
@@ -133,13 +167,17 @@ class Writes:
     for more rows than a rule should load.
     """
 
-    __slots__ = ("deletes", "inserts", "sweeps", "upserts")
+    __slots__ = ("deletes", "inserts", "may_use_reserve", "slow", "sweeps", "upserts")
 
     def __init__(self) -> None:
         self.inserts: dict[Table[Any], list[Any]] = {}
         self.upserts: dict[Table[Any], list[Any]] = {}
         self.deletes: dict[Table[Any], list[Key]] = {}
         self.sweeps: list[tuple[str, Key]] = []
+        #: The sweeps may touch many rows, or large ones.
+        self.slow = False
+        #: On a full disk it may use the space that the store keeps back.
+        self.may_use_reserve = False
 
     def __bool__(self) -> bool:
         return bool(self.inserts or self.upserts or self.deletes or self.sweeps)
@@ -147,3 +185,7 @@ class Writes:
 
 class Conflict(Exception):
     """A batch failed on its data, such as a key that another writer took. Decide it again."""
+
+
+class DoesNotFit(Exception):
+    """The store has no room for a commit, and wrote none of it. A smaller one may fit."""

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from turnlane.core.errors import Unreadable
 from turnlane.core.lanes import forecast, lines
 from turnlane.core.machine.state import State
 from turnlane.core.machine.tables import CONVERSATIONS, ENTRIES, LANES
@@ -14,12 +15,18 @@ from turnlane.core.types import Reason
 def by_reason(state: State, lanes: Sequence[tuple[Any, ...]]) -> Counter[Reason]:
     """The unread entries of these lanes, each given as its conversation and its name."""
     state.require(need for key in lanes for need in ((CONVERSATIONS, key[:1]), (LANES, tuple(key))))
-    found = [lane for key in lanes if (lane := state.get(LANES, *key))]
+    docs = (state.snapshot.docs[LANES, tuple(key)] for key in lanes)
+    found = list(LANES.readable(filter(None, docs)))
     state.require((ENTRIES, key) for lane in found if (key := _promoted(lane)))
     counts: Counter[Reason] = Counter()
     for lane in found:
         own = State(lane.conversation, state.snapshot)
-        for entry, alike in _samples(own, lane):
+        try:
+            samples = list(_samples(own, lane))
+        except Unreadable:
+            counts["store"] += lines.count(lane, *lane.lines)
+            continue
+        for entry, alike in samples:
             if reason := forecast.entry_wait(own, entry)[0]:
                 counts[reason] += alike
     return counts

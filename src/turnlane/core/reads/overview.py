@@ -1,9 +1,10 @@
-"""The store's workers and doors, as an operator sees them."""
+"""The store's workers, doors and troubles, as an operator sees them."""
 
+from turnlane.core.limits import PAGE_ITEMS
 from turnlane.core.machine.state import State
-from turnlane.core.machine.tables import ALL, ALL_DOORS
+from turnlane.core.machine.tables import ALL, ALL_DOORS, OPEN_TROUBLES
 from turnlane.core.reads import views
-from turnlane.core.types import DoorInfo, Overview, WorkerInfo
+from turnlane.core.types import DoorInfo, Overview, Trouble, WorkerInfo
 from turnlane.core.workers.leases import NEVER, all_workers
 
 
@@ -26,5 +27,9 @@ def overview(state: State) -> Overview:
             if door.worker in alive
             else DoorInfo(door.name, None, "stopped", None)
             for door in state.scan(ALL_DOORS, (), "", ALL)
+        ],
+        [
+            Trouble(row.conversation, row.cause, views.moment(row.since), views.moment(row.due))
+            for row in state.scan(OPEN_TROUBLES, (), "", PAGE_ITEMS)
         ],
     )

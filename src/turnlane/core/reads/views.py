@@ -72,6 +72,8 @@ def message(state: State, entry: Entry) -> Message:
     waiting_for, due = forecast.entry_wait(state, entry)
     if turn and turn.again and (retry := state.lane(turn.lane).retry):
         waiting_for, due = "retry", retry.at
+    if turn and state.is_set_aside and entry_state(entry, turn) == "read":
+        waiting_for, due = "store", None
     return Message(
         entry.id,
         entry.conversation,
@@ -93,8 +95,13 @@ def message(state: State, entry: Entry) -> Message:
     )
 
 
+def load_messages(state: State, entries: list[Entry]) -> None:
+    needs = [need for entry in entries for need in message_needs(entry)]
+    state.require(needs, sum([entry.size for entry in entries]))
+
+
 def messages(state: State, entries: list[Entry]) -> list[Message]:
-    state.require([need for entry in entries for need in message_needs(entry)])
+    load_messages(state, entries)
     return [message(state, entry) for entry in entries]
 
 

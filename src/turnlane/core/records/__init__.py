@@ -1,10 +1,19 @@
-"""What is stored. Each record is one row; a new field needs a default, so old rows still open.
+"""What is stored. Each record is one row, and any change to one needs a new format.
 
 Times are seconds since the epoch, on the store's clock. `closed` is when a record's retention
 period began, and is `None` while it must be kept.
 """
 
 from turnlane.core.records.base import EMPTY, MAIN, NULL, Address, LineName, Record
+from turnlane.core.records.conversations import (
+    BulkWork,
+    ChangeMessages,
+    Conversation,
+    Erase,
+    TroubleRow,
+    UpdateRow,
+    VisitLanes,
+)
 from turnlane.core.records.entries import (
     Blob,
     Body,
@@ -19,17 +28,15 @@ from turnlane.core.records.entries import (
 from turnlane.core.records.events import Channel, Offer, ReceiptRow, Source, Subject
 from turnlane.core.records.lanes import (
     Asking,
-    Conversation,
     Lane,
     Line,
     Live,
     Rendering,
     Retry,
-    UpdateRow,
     Urgent,
 )
 from turnlane.core.records.outbox import Destination, OutboxRow
-from turnlane.core.records.turns import Chunk, Step, TurnRow
+from turnlane.core.records.turns import Chunk, Payload, Step, TurnRow
 from turnlane.core.records.workers import Definitions, DoorLease, Note, Worker
 
 __all__ = [
@@ -40,6 +47,8 @@ __all__ = [
     "Asking",
     "Blob",
     "Body",
+    "BulkWork",
+    "ChangeMessages",
     "Channel",
     "Chunk",
     "Conversation",
@@ -47,6 +56,7 @@ __all__ = [
     "Destination",
     "DoorLease",
     "Entry",
+    "Erase",
     "Event",
     "File",
     "Frozen",
@@ -60,6 +70,7 @@ __all__ = [
     "Offer",
     "Origin",
     "OutboxRow",
+    "Payload",
     "ReceiptRow",
     "Record",
     "Rendering",
@@ -67,8 +78,10 @@ __all__ = [
     "Source",
     "Step",
     "Subject",
+    "TroubleRow",
     "TurnRow",
     "UpdateRow",
     "Urgent",
+    "VisitLanes",
     "Worker",
 ]

@@ -1,45 +1,13 @@
-"""A conversation, its lanes, and its log of updates."""
-
-from typing import Any
+"""A lane, with the summary of its queue and its live attempt."""
 
 from msgspec import field
 
-from turnlane.core.policy import Preset
-from turnlane.core.records.base import Address, LineName, Record
+from turnlane.core.records.base import MAIN, Address, LineName, Record
 from turnlane.core.types import (
     Cause,
     LaneState,
     Question,
-    Update,
 )
-
-
-class Conversation(Record):
-    """A conversation's counters, own policy and totals. `closed` is set while it does not exist."""
-
-    id: str
-    closed: float | None = None
-    updated: float = 0.0
-    seq: int = 0
-    entries: int = 0
-    turns: int = 0
-    items: int = 0
-    #: Lanes by state, and unread entries by the name that a status counts them under.
-    states: dict[str, int] = field(default_factory=dict)
-    unread: dict[str, int] = field(default_factory=dict)
-    #: The door of its first entry, whose policy it follows; `None` until there is an entry.
-    door: str | None = None
-    preset: Preset | None = None
-    overrides: dict[str, Any] = field(default_factory=dict)
-    reset_at_item: int = 0
-    reset_at_turn: int = 0
-    outbox_pending: int = 0
-    outbox_failed: int = 0
-    was_deleted: bool = False
-
-    @property
-    def idle(self) -> int:
-        return self.states.get("idle", 0)
 
 
 class Line(Record):
@@ -139,14 +107,6 @@ class Lane(Record):
         return 1 if self.retry and self.retry.suspect else 0
 
     @property
-    def feedback(self) -> int:
-        return 1 if "feedback" in self.lines else 0
-
-
-class UpdateRow(Record):
-    """The updates of one commit to one conversation. `seq` is that of the last."""
-
-    conversation: str
-    seq: int
-    closed: float
-    updates: list[Update]
+    def active(self) -> int:
+        """Whether anything runs or waits here. `main` is read by its key, so it is not indexed."""
+        return 1 if self.name != MAIN and (self.state != "idle" or self.lines or self.paused) else 0

@@ -42,4 +42,6 @@ class OutboxRow(Record):
     attempt: int = 0
     progress: Raw = NULL
     error: str | None = None
+    #: The size of its `body`.
+    size: int = 0
     closed: float | None = None

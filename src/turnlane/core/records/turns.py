@@ -12,6 +12,8 @@ from turnlane.core.types import (
     Update,
 )
 
+StepPart = Literal["input", "result"]
+
 
 class TurnRow(Record):
     """A turn. `attempt` counts every run, and `tries` those that `max_attempts` limits."""
@@ -73,6 +75,12 @@ class Step(Record):
     input: Raw = NULL
     result: Raw = NULL
     closed: float | None = None
+    #: The size of each of `input` and `result` that is too large for this row, and is a `Payload`.
+    payloads: dict[StepPart, int] = field(default_factory=dict)
+
+    @property
+    def position(self) -> int:
+        return self.order  # `order` is reserved in SQL
 
     @property
     def id(self) -> str:
@@ -84,3 +92,13 @@ class Step(Record):
         return Update(
             type, lane=lane, turn=turn, attempt=self.attempt, step=self.id, name=self.name
         )
+
+
+class Payload(Record):
+    """A step's large input or result, kept apart so that the step's own row is cheap to load."""
+
+    conversation: str
+    turn: int
+    key: str
+    part: StepPart
+    value: Raw

@@ -21,6 +21,8 @@ class Definitions(Record):
     inbox: Rules
     doors: dict[str, Rules] = field(default_factory=dict)
     deliver: bool = False
+    #: Every stored due time has been worked out under these policies.
+    settled: bool = False
 
 
 class Worker(Record):

@@ -4,11 +4,11 @@ from msgspec import Struct
 
 from turnlane.core.content import Content
 from turnlane.core.delivery import outbox
-from turnlane.core.history import transcript
-from turnlane.core.lanes import holding, lines
-from turnlane.core.lanes.conversations import forget
+from turnlane.core.history import partials, transcript
+from turnlane.core.history.erasure import forget_lane
+from turnlane.core.lanes import forecast, holding, lines
 from turnlane.core.lanes.sending import new_entry
-from turnlane.core.machine.command import AttemptCommand
+from turnlane.core.machine.command import AttemptCommand, Traits
 from turnlane.core.machine.state import State, turn_id
 from turnlane.core.machine.tables import ALL, STEPS
 from turnlane.core.policy import YEAR_S, backoff
@@ -51,6 +51,14 @@ class Finish(AttemptCommand[None]):
 
     outcome: Completed | Interrupted
 
+    traits = Traits(essential=True)
+
+    def size(self) -> int:
+        if isinstance(self.outcome, Interrupted):
+            return 0
+        reply, feedback = self.outcome.reply, self.outcome.feedback
+        return (0 if reply is None else reply.stored_bytes) + (feedback.size if feedback else 0)
+
     def apply(self, state: State) -> None:
         if held := self.held_lane(state):
             end_attempt(state, *held, self.outcome)
@@ -69,6 +77,7 @@ def end_attempt(state: State, lane: Lane, live: Live, outcome: Completed | Inter
     lane.live, lane.ended, turn.ended = None, state.now, state.now
     state.touch(lane)
     state.save(turn)
+    forecast.note_served(state)
     if live.asking:
         questions.close_all(state, lane, live)
     if isinstance(outcome, Completed):
@@ -83,7 +92,7 @@ def _let_go(state: State, lane: Lane) -> None:
         state.touch(lane)
         state.log(Update("lane.freed", lane=lane.name))
     else:
-        forget(state, lane)
+        forget_lane(state, lane)
 
 
 def _complete(state: State, lane: Lane, turn: TurnRow, outcome: Completed) -> None:
@@ -95,13 +104,17 @@ def _complete(state: State, lane: Lane, turn: TurnRow, outcome: Completed) -> No
         turn.reply, update.position = item.body, item.position
         if outcome.reply:
             outbox.enqueue(
-                state, lane.address, lane.name, "reply", body=item.body, reply_to=turn.reply_to
+                state,
+                lane.address,
+                lane.name,
+                "reply",
+                body=item.body,
+                reply_to=turn.reply_to,
+                size=outcome.reply.size + len(outcome.reply.data),
             )
-    if turn.streamed[0]:
-        turn.streamed = (0, 0)
-        state.sweep("erase_chunks", state.id, turn.number, ALL)
-    if turn.steps:
-        state.sweep("close_steps", state.id, turn.number, state.now)
+    partials.erase_chunks(state, turn, ALL)
+    turn.streamed = (0, 0)
+    _close_steps(state, turn)
     state.log(update)
     if outcome.feedback is not None:
         _hand_over(state, lane, turn, outcome.feedback)
@@ -238,7 +251,12 @@ def tend_retry(state: State, lane: Lane, retry: Retry) -> bool:
 
 def close_cut_turn(state: State, turn: TurnRow) -> None:
     """A later turn is starting, so this one will never run again. It leaves its partial."""
-    if (partial := transcript.partial_of(state, turn)) is not None:
+    if (partial := partials.of(state, turn)) is not None:
         transcript.append(state, "partial", turn.lane, turn, partial)
+    _close_steps(state, turn)
+
+
+def _close_steps(state: State, turn: TurnRow) -> None:
     if turn.steps:
         state.sweep("close_steps", state.id, turn.number, state.now)
+        state.slow |= turn.steps > partials.QUICK_STEPS

@@ -6,6 +6,7 @@ import msgspec
 
 from turnlane.core.delivery import outbox
 from turnlane.core.errors import Invalid, NotFound, Stale
+from turnlane.core.history import payloads
 from turnlane.core.limits import to_json
 from turnlane.core.machine.command import AttemptCommand, Command, owner_of
 from turnlane.core.machine.effects import Answered
@@ -23,13 +24,16 @@ def question_id(turn: int, attempt: int, call: int) -> str:
 
 def stored_answer(state: State, turn: int, key: str) -> str | None:
     row = state.get(STEPS, state.id, turn, key)
-    return msgspec.json.decode(row.result, type=str) if row else None
+    return msgspec.json.decode(payloads.get(state, row, "result"), type=str) if row else None
 
 
 class Ask(AttemptCommand[str | None]):
     """Open a question. Returns the answer if the turn already has one for it."""
 
     asking: Asking
+
+    def size(self) -> int:
+        return 2 * len(self.asking.question.text)
 
     def apply(self, state: State) -> str | None:
         lane, live = self.running_lane(state)
@@ -70,6 +74,9 @@ class Answer(Command[None]):
     question: str
     answer: str
 
+    def size(self) -> int:
+        return len(self.answer)
+
     def apply(self, state: State) -> None:
         state.must_exist()
         named = _ID.fullmatch(self.question)
@@ -89,7 +96,7 @@ class Answer(Command[None]):
         open_now.remove(asking)
         turn.steps += 1
         row = Step(state.id, turn.number, asking.key, "", "done", turn.steps, turn.attempt)
-        row.result = msgspec.Raw(to_json(self.answer))
+        payloads.put(state, row, "result", msgspec.Raw(to_json(self.answer)))
         state.save(row)
         state.save(turn)
         _log(state, lane, "question.answered", asking.question)

@@ -5,8 +5,8 @@ from typing import Any
 from turnlane.core.events import renders
 from turnlane.core.history import transcript
 from turnlane.core.lanes import holding, lines
-from turnlane.core.machine.command import AttemptCommand
-from turnlane.core.machine.state import State, turn_id
+from turnlane.core.machine.command import AttemptCommand, Traits
+from turnlane.core.machine.state import State, by_rank, turn_id
 from turnlane.core.reads import views
 from turnlane.core.records import Chunk, Entry, Lane, Live
 from turnlane.core.turns import starting
@@ -35,7 +35,7 @@ class Fold(AttemptCommand[list[Message]]):
             entries = entries[: [*same, False].index(False)]
         if all(entry.line == "quiet" for entry in entries):
             return []
-        state.require(transcript.needs_to_read(entries))
+        transcript.load_to_read(state, entries)
         transcript.read(state, lane, turn, entries)
         return views.messages(state, entries)
 
@@ -48,12 +48,13 @@ class Fold(AttemptCommand[list[Message]]):
 def _foldable(state: State, lane: Lane, live: Live) -> list[Entry]:
     if live.folds_after is None:
         return []
-    most = lines.count(lane, "fold") if live.folds_after else starting.TURN_ENTRIES + 1
+    most, beyond = starting.TURN_ENTRIES + 1, live.folds_after * lines.RANK_STEP
     wanted = starting.riders(state, lane, "waking") if state.rules.when_busy == "fold" else []
     promoted = {urgent.entry for urgent in lane.urgent}
+    waiting = lines.end_of(state, lane, "fold", most, beyond=beyond) + lines.front(state, wanted)
     entries = [
         entry
-        for entry in lines.front(state, [(lane, "fold", most), *wanted])
+        for entry in sorted(waiting, key=by_rank)
         if entry.number > live.folds_after
         and entry.id not in promoted
         and not renders.is_deferred(entry)
@@ -68,6 +69,9 @@ class Stream(AttemptCommand[None]):
 
     start: int
     text: str
+
+    def size(self) -> int:
+        return len(self.text)
 
     def apply(self, state: State) -> None:
         held = self.held_lane(state)
@@ -103,6 +107,9 @@ class Notify(AttemptCommand[None]):
     call: int
     text: str
 
+    def size(self) -> int:
+        return 2 * len(self.text)
+
     def apply(self, state: State) -> None:
         lane, live = self.running_lane(state)
         turn = state.turn(lane.turn)
@@ -122,6 +129,8 @@ class Cut(AttemptCommand[None]):
     """The attempt's own worker has told it to end."""
 
     cause: Cause
+
+    traits = Traits(essential=True)
 
     def apply(self, state: State) -> None:
         if held := self.held_lane(state):

@@ -1,10 +1,10 @@
 """Starts a lane's next attempt: a retry, a Resume, a Send now, or a new turn."""
 
 from turnlane.core.events import renders
-from turnlane.core.history import transcript
+from turnlane.core.history import partials, transcript
 from turnlane.core.lanes import forecast, lines
 from turnlane.core.limits import MIB
-from turnlane.core.machine.command import LaneCommand, owner_of
+from turnlane.core.machine.command import Command, LaneCommand, owner_of
 from turnlane.core.machine.effects import Launch
 from turnlane.core.machine.state import State, by_rank, turn_id
 from turnlane.core.machine.tables import ENTRIES
@@ -21,6 +21,10 @@ class Start(LaneCommand[None]):
     """Start the lane's next attempt on this worker, if it is still due."""
 
     def apply(self, state: State) -> None:
+        if state.conversation.set_aside:
+            return
+        if state.fault:
+            raise state.fault
         lane = state.lane(self.lane)
         upcoming = forecast.next_turn(lane, state.rules)
         if lane.retry and ending.tend_retry(state, lane, lane.retry):
@@ -28,12 +32,25 @@ class Start(LaneCommand[None]):
         if upcoming is None or upcoming.due > state.now:
             if lane.due is not None and lane.due <= state.now:
                 state.touch(lane)  # its stored due time is from another policy
+            else:
+                forecast.find_next_lane(state)
         elif lane.retry or (lane.urgent and lane.urgent[0].entry is None):
             _run_again(state, lane)
         elif lane.urgent:
             _run_send_now(state, lane)
         else:
             _run_next(state, lane)
+
+
+class FindDueLanes(Command[list[str]]):
+    """Returns up to `most` lanes that are due, the longest due first."""
+
+    most: int
+
+    def apply(self, state: State) -> list[str]:
+        found = forecast.due_lanes(state, self.most)
+        forecast.find_next_lane(state)
+        return [name for due, name in found if due <= state.now]
 
 
 def riders(state: State, lane: Lane, *names: LineName) -> list[tuple[Lane, LineName, int]]:
@@ -87,7 +104,7 @@ def _run_send_now(state: State, lane: Lane) -> None:
 
 
 def _begin(state: State, lane: Lane, entries: list[Entry], folds_after: int) -> None:
-    state.require(transcript.needs_to_read(entries))
+    transcript.load_to_read(state, entries)
     cut = state.turn(lane.turn) if lane.cut else None
     if cut:
         ending.close_cut_turn(state, cut)
@@ -113,8 +130,7 @@ def _run_again(state: State, lane: Lane) -> None:
         lane.retry = None
     else:
         del lane.urgent[0]
-    if turn.streamed[0]:
-        state.sweep("erase_chunks", state.id, turn.number, turn.attempt)
+    partials.erase_chunks(state, turn, turn.attempt)
     turn.attempt, turn.tries = turn.attempt + 1, turn.tries + 1
     turn.state, turn.again = "running", False
     turn.ended = turn.cause = turn.error = None
@@ -128,6 +144,7 @@ def _go_live(state: State, lane: Lane, turn: TurnRow, folds_after: int | None) -
     holds = state.rules.recovery == "hold"
     lane.live = Live(turn.attempt, state.host.worker, holds, folds_after=folds_after)
     state.touch(lane)
+    forecast.note_served(state)
     id = turn_id(turn.number)
     state.log(Update("turn.started", lane=lane.name, turn=id, attempt=turn.attempt))
 
@@ -136,7 +153,7 @@ def entries_of(state: State, turn: TurnRow, skip: int = 0) -> list[Entry]:
     """What a turn has read, loaded with the bodies."""
     state.require([(ENTRIES, (state.id, id)) for id in turn.entries[skip:]])
     entries = [state.one(ENTRIES, state.id, id) for id in turn.entries[skip:]]
-    state.require([need for entry in entries for need in views.message_needs(entry)])
+    views.load_messages(state, entries)
     return entries
 
 

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Raw
 
 from turnlane.core.errors import Invalid, NotFound, Stale
+from turnlane.core.history import payloads
 from turnlane.core.limits import to_json
 from turnlane.core.machine.command import AttemptCommand, Command
 from turnlane.core.machine.state import State, is_number
@@ -43,24 +44,31 @@ class BeginStep(StepCommand):
     input: Raw
     if_uncertain: IfUncertain | None
 
+    def size(self) -> int:
+        return len(self.input)
+
     def apply(self, state: State) -> Step | None:
         lane, _ = self.running_lane(state)
         turn, earlier = state.turn(lane.turn), self.stored(state)
         if earlier and self.owns(earlier):
             return None
         if earlier and earlier.state == "done":
-            if msgspec.json.decode(earlier.input) != msgspec.json.decode(self.input):
+            input = payloads.get(state, earlier, "input")
+            if input != self.input and msgspec.json.decode(input) != msgspec.json.decode(
+                self.input
+            ):
                 raise Invalid(
                     f"The step {self.name!r} finished with another input. "
                     "Give each piece of work its own name."
                 )
-            return earlier
+            return msgspec.structs.replace(earlier, result=payloads.get(state, earlier, "result"))
         if earlier and earlier.state != "not_done" and earlier.if_uncertain != "rerun":
             return earlier
         turn.steps += 1
         key = key_of(self.name)
         step = Step(state.id, turn.number, key, self.name, "flying", turn.steps, turn.attempt)
-        step.call, step.input = self.call, self.input
+        step.call = self.call
+        payloads.put(state, step, "input", self.input)
         default: IfUncertain = "block" if state.rules.recovery == "hold" else "raise"
         step.if_uncertain = self.if_uncertain or default
         if key not in turn.flying:
@@ -79,6 +87,9 @@ class EndStep(StepCommand):
 
     result: Raw | None
 
+    def size(self) -> int:
+        return len(self.result or b"")
+
     def apply(self, state: State) -> None:
         step = self.stored(state)
         if step and self.owns(step) and step.state in ("flying", "uncertain"):
@@ -92,6 +103,9 @@ class Resolve(Command[None]):
     step: str
     outcome: Resolution
     result: Raw
+
+    def size(self) -> int:
+        return len(self.result)
 
     def apply(self, state: State) -> None:
         state.must_exist()
@@ -113,7 +127,8 @@ def _settle(
     state: State, turn: TurnRow, step: Step, outcome: Resolution, result: Raw | None, type: str
 ) -> None:
     lane = state.lane(turn.lane)
-    step.state, step.result = outcome, result if result and outcome == "done" else NULL
+    step.state = outcome
+    payloads.put(state, step, "result", result if result and outcome == "done" else NULL)
     if turn.state == "completed" or lane.turn != turn.number:
         step.closed = state.now
     state.save(step)

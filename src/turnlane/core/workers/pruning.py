@@ -1,19 +1,30 @@
 """Removes what has outlived the retention period."""
 
-from typing import ClassVar
-
-from turnlane.core.machine.command import Command
+from turnlane.core.machine.command import Command, Traits
 from turnlane.core.machine.state import State
+
+#: The tables whose rows go once they have been closed for the retention period.
+TABLES = (
+    "entries",
+    "updates",
+    "outbox",
+    "steps",
+    "receipts",
+    "subjects",
+    "troubles",
+    "conversations",
+)
 
 
 class Prune(Command[None]):
-    """Remove a small batch of what has been closed since before `cutoff`."""
+    """Remove up to `limit` of a table's rows that were closed before `cutoff`."""
 
-    sweep: str
+    table: str
     cutoff: float
     limit: int
 
-    alone: ClassVar[bool] = True
+    traits = Traits(alone=True)
 
     def apply(self, state: State) -> None:
-        state.sweep(self.sweep, self.cutoff, self.limit)
+        state.sweep(f"prune_{self.table}", self.cutoff, self.limit)
+        state.slow = True

@@ -1,12 +1,12 @@
 """Puts a lane right after a crash, a cold start, a lost answer, or a clock that was set back."""
 
-from turnlane.core.lanes import forecast, holding
+from turnlane.core.lanes import forecast, visiting
 from turnlane.core.machine.command import Command, LaneCommand, owner_of
 from turnlane.core.machine.effects import Answered, End
 from turnlane.core.machine.state import State
-from turnlane.core.machine.tables import DESTINATIONS, WORKERS
+from turnlane.core.machine.tables import DESTINATIONS, LANES, WORKERS, Need
 from turnlane.core.reads import views
-from turnlane.core.records import Asking
+from turnlane.core.records import MAIN, Asking, VisitLanes
 from turnlane.core.turns import ending, questions, starting
 
 
@@ -24,28 +24,30 @@ class Reap(LaneCommand[None]):
             ending.end_attempt(state, lane, lane.live, ending.Interrupted("restart", crashed=True))
 
 
-class ColdStart(LaneCommand[None]):
-    """Under `hold`, hold a lane that was waiting when the last worker stopped."""
+class ColdStart(Command[None]):
+    """Under `hold`, hold the lanes that were waiting when the last worker stopped."""
+
+    def needs(self) -> list[Need]:
+        return [(LANES, (self.conversation, MAIN))]
 
     def apply(self, state: State) -> None:
-        lane = state.lane(self.lane)
-        if state.rules.recovery == "hold" and forecast.next_turn(lane, state.rules):
-            holding.call_off_retry(state, lane, "restart")
-            holding.hold(state, lane)
+        if state.fault:
+            raise state.fault  # its `recovery` is not known
+        if state.rules.recovery == "hold":
+            visiting.visit_all(state, VisitLanes("cold_start"))
 
 
-class Resettle(LaneCommand[None]):
-    """Work out a lane's due time again, for a changed policy or a clock that was set back."""
+class Resettle(Command[None]):
+    """Work out the lanes' due times again, for a changed policy or a clock that was set back."""
+
+    def needs(self) -> list[Need]:
+        return [(LANES, (self.conversation, MAIN))]
 
     def apply(self, state: State) -> None:
-        lane = state.lane(self.lane)
-        was = (lane.state, lane.due)
-        if forecast.clamp_to_now(lane, state.now):
-            state.touch(lane)
-        elif lane.state and not lane.retry:
-            upcoming = forecast.next_turn(lane, state.rules)
-            if was != (forecast.lane_state(lane, upcoming), upcoming and upcoming.due):
-                state.touch(lane)
+        if state.exists:
+            visiting.visit_all(state, VisitLanes("resettle"))
+            forecast.settle(state)
+            forecast.find_next_lane(state)
 
 
 class ResettleDestination(Command[None]):

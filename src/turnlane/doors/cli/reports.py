@@ -45,6 +45,8 @@ def why_report(message: Message, status: Status) -> str:
             lines.append(f"Turn {lane.turn.id} is {words.turn_line(lane.turn).rstrip('.')}.")
         if message.waiting_for == "slot":
             lines.append("It starts by itself. `turnlane status` lists the workers.")
+        if message.waiting_for == "store":
+            lines.append("Its conversation is set aside. `turnlane status` gives the cause.")
         lines.append(f"Lane {one_line(message.lane)} is {words.lane_line(lane)}.")
         lines += words.open_matters(lane)
         moves = words.message_moves(message, lane)
@@ -71,7 +73,7 @@ def _commands(moves: list[words.Move], conversation: str, lane: str) -> list[str
 
 
 def overview_report(conversations: Page[Summary], overview: Overview) -> str:
-    """The newest conversations, then the workers and the doors."""
+    """The newest conversations, then the workers, what is set aside, and the doors."""
     rows = [(each.id, each.state, words.counts(each)) for each in conversations.items]
     lines = ["Conversations", *_table(rows)]
     if conversations.next is not None:
@@ -83,6 +85,9 @@ def overview_report(conversations: Page[Summary], overview: Overview) -> str:
             for worker in overview.workers
         ]
     )
+    if overview.troubles:
+        lines.append("Set aside")
+        lines += _table([(each.conversation, each.cause) for each in overview.troubles])
     if overview.doors:
         lines.append("Doors")
         lines += _table([(door.name, door.state, door.detail or "") for door in overview.doors])

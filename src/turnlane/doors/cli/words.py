@@ -17,6 +17,7 @@ _REASONS: dict[Reason, str] = {
     "person": "a person",
     "resolution": "the resolution of an uncertain step",
     "wake": "something else to wake the lane",
+    "store": "a fault in the store to clear",
 }
 _CAUSES: dict[Cause, str] = {
     "error": "an error",

@@ -47,8 +47,8 @@ def _app(
     inbox: "Inbox", authorize: access.Authorize | None, checks: list[Check], extra: list[BaseRoute]
 ) -> Starlette:
     async def health(request: Request) -> Response:
-        if not inbox.healthy:
-            raise StoreUnavailable("The inbox is not open, or its last commit failed. See its log.")
+        if ailment := inbox._ailment:
+            raise StoreUnavailable(ailment)
         return _json({"status": "ok"})
 
     async def document(request: Request) -> Response:

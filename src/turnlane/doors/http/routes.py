@@ -167,9 +167,9 @@ async def set_policy(call: Call, conversation: str, body: shapes.PolicyChange) -
 
 
 @route("GET", "")
-async def status(call: Call, conversation: str) -> Status:
-    """Read a conversation's lanes, policy and outbox."""
-    return await call.inbox.status(conversation)
+async def status(call: Call, conversation: str, query: shapes.StatusQuery) -> Status:
+    """Read a conversation's lanes, policy and outbox. With `lane`, it has that lane alone."""
+    return await call.inbox.status(conversation, **asdict(query))
 
 
 @route("DELETE", "")
@@ -261,7 +261,7 @@ async def push(call: Call, source: str, body: shapes.Event) -> Receipt:
 
 @route("GET", "/v1/overview", operator=True)
 async def overview(call: Call) -> Overview:
-    """List the store's workers and doors."""
+    """List the store's workers and doors, and the conversations that are set aside."""
     return await call.inbox.overview()
 
 

@@ -175,6 +175,10 @@ class Refusal(Struct):
 # A query ignores names that it does not know: `authorize` may read a key of its own there.
 
 
+class StatusQuery(Struct):
+    lane: Id | None = None
+
+
 class MessageQuery(Struct):
     wait: Annotated[float, _described(minimum=0)] | None = None
 

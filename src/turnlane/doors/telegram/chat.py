@@ -51,13 +51,17 @@ class Chat:
                 once=once or arrival.key,
             )
 
-    async def lanes(self) -> dict[str, LaneStatus]:
-        """The conversation's lanes, of which there are none before its first use."""
+    async def relevant_lanes(self) -> dict[str, LaneStatus]:
+        """The lanes where anything runs or waits. There are none before the chat's first use."""
         try:
-            return (await self.port.inbox.status(self.arrival.conversation)).lanes
+            return await self.port.relevant_lanes(self.arrival.conversation)
         except NotFound:
             return {}
 
-    async def lane(self) -> LaneStatus | None:
-        """The speaker's own lane."""
-        return (await self.lanes()).get(self.arrival.lane)
+    async def lane(self, name: str | None = None) -> LaneStatus | None:
+        """A lane by its name, or else the speaker's own."""
+        name = name or self.arrival.lane
+        try:
+            return (await self.port.inbox.status(self.arrival.conversation, lane=name)).lanes[name]
+        except NotFound:
+            return None

@@ -60,7 +60,7 @@ class Telegram:
             async with BotApi(self._url, self._token) as api, asyncio.TaskGroup() as tasks:
                 self._api = api
                 bot = await line.persist(lambda: _identify(api))
-                tasks.create_task(Indicator(port.inbox, api, tasks).watch())
+                tasks.create_task(Indicator(port, api, tasks).watch())
                 poller = Poller(api, bot, Intake(port, api, self._allow).admit, tasks)
                 while True:
                     # After trouble a short poll shows at once whether it is over.

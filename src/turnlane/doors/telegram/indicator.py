@@ -9,7 +9,7 @@ from turnlane.core.policy import backoff
 from turnlane.core.types import LaneState, LaneStatus
 from turnlane.doors.telegram.api import ApiError, BotApi
 from turnlane.doors.telegram.arrival import PREFIX, Place
-from turnlane.inbox.commands import Commands
+from turnlane.inbox.port import Port
 
 #: Telegram shows the indicator for five seconds.
 REPEAT_S = 4.0
@@ -20,8 +20,8 @@ ACTIVE: tuple[LaneState, ...] = ("running", "waiting")
 class Indicator:
     """Keeps one task for each Telegram conversation that has a running or waiting lane."""
 
-    def __init__(self, inbox: Commands, api: BotApi, tasks: asyncio.TaskGroup) -> None:
-        self._inbox, self._api, self._tasks = inbox, api, tasks
+    def __init__(self, port: Port, api: BotApi, tasks: asyncio.TaskGroup) -> None:
+        self._port, self._inbox, self._api, self._tasks = port, port.inbox, api, tasks
         self._changed: dict[str, asyncio.Event] = {}
 
     async def watch(self) -> None:
@@ -77,10 +77,10 @@ class Indicator:
     async def _active_lanes(self, conversation: str) -> list[LaneStatus]:
         self._changed[conversation].clear()
         try:
-            status = await self._inbox.status(conversation)
+            lanes = await self._port.relevant_lanes(conversation)
         except TurnlaneError:
             return []
-        return [lane for lane in status.lanes.values() if lane.state in ACTIVE]
+        return [lane for lane in lanes.values() if lane.state in ACTIVE]
 
 
 def _working(lane: LaneStatus) -> bool:

@@ -45,7 +45,7 @@ async def press(chat: Chat, pressed: Press, api: BotApi) -> None:
 
 
 async def _apply(chat: Chat, data: str) -> tuple[str, bool]:
-    for name, lane in (await chat.lanes()).items():
+    for name, lane in (await chat.relevant_lanes()).items():
         for question in lane.questions:
             if (option := _choices(question).get(data)) is None:
                 continue

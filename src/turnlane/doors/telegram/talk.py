@@ -24,7 +24,7 @@ async def revise(chat: Chat) -> None:
 
 
 async def _unread(chat: Chat) -> list[str]:
-    main = (await chat.lanes()).get("main")
+    main = await chat.lane("main")
     queue = main.queue if main else []
     return [entry.meta["key"] for entry in queue if entry.source == SOURCE and "key" in entry.meta]
 

@@ -2,12 +2,14 @@
 
 import os
 import re
+from contextlib import suppress
 from typing import Any
 
 import asyncpg
 
 from turnlane.core.errors import StoreUnavailable
 from turnlane.store import migrations
+from turnlane.store.postgres.statements import CLOCK
 
 SCHEMA = "turnlane"
 CONNECT_S = 10
@@ -15,6 +17,12 @@ OLDEST_SERVER = 13
 #: Held while migrating, so that workers that start together take turns. It spells "TLNE".
 MIGRATION_LOCK = 0x544C4E45
 MIGRATION_IDLE_MS = 30_000
+DEADLOCK_TRIES = 10
+
+POOLER_ADVICE = (
+    "A connection pooler, such as PgBouncer in transaction mode, is not keeping prepared "
+    "statements. Use its session mode, or PgBouncer 1.21 or later with max_prepared_statements."
+)
 
 #: All the ways in which asyncpg says that the server failed, refused or went away.
 FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
@@ -74,31 +82,76 @@ async def connect(url: str) -> "asyncpg.Connection[Any]":
     return connection
 
 
-async def migrate(connection: "asyncpg.Connection[Any]", where: str) -> None:
-    """Bring the schema to the present format in one transaction, or raise and change nothing."""
-    scripts = migrations.scripts("postgres")
+async def migrate(connection: "asyncpg.Connection[Any]", where: str, *, is_worker: bool) -> None:
+    """Bring the schema to the present format in one transaction, or raise and change nothing.
+
+    That cuts the turns of any older worker. So only a worker, which takes them over, may do it.
+    """
     try:
         _check_server(connection, where)
-        async with connection.transaction(isolation="read_committed"):
-            await connection.execute(
-                f"SET LOCAL idle_in_transaction_session_timeout = {MIGRATION_IDLE_MS};"
-                f"SET LOCAL search_path = {SCHEMA}; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
-            )
-            if await connection.fetchval("SHOW transaction_read_only") == "on":
-                raise StoreUnavailable(f"{where} is read-only. Give the URL of the primary.")
-            version = await _format_of(connection, where)
-            if version > len(scripts):
-                raise StoreUnavailable(
-                    f"{where} has format {version}, newer than this turnlane's {len(scripts)}. "
-                    "Upgrade turnlane."
-                )
-            for number, script in enumerate(scripts[version:], version + 1):
-                await connection.execute(f"{script}; UPDATE format SET version = {number}")
+        for tries_left in reversed(range(DEADLOCK_TRIES)):
+            try:
+                async with connection.transaction(isolation="read_committed"):
+                    return await _migrate(connection, where, is_worker)
+            except asyncpg.DeadlockDetectedError:  # with an older process's batch
+                if not tries_left:
+                    raise
     except FAILURES as error:
         raise StoreUnavailable(
             f"Cannot set up the schema {SCHEMA} in {where}: {reason(error)}. "
-            "The role must own that schema, or be allowed to create it."
+            + (
+                POOLER_ADVICE
+                if is_pooler_fault(error)
+                else "The role must own that schema, or be allowed to create it."
+            )
         ) from None
+
+
+async def _migrate(connection: "asyncpg.Connection[Any]", where: str, is_worker: bool) -> None:
+    await connection.execute(
+        f"SET LOCAL idle_in_transaction_session_timeout = {MIGRATION_IDLE_MS};"
+        "SET LOCAL statement_timeout = 0; SET LOCAL synchronous_commit = on;"
+        f"SET LOCAL search_path = {SCHEMA}; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
+    )
+    if await connection.fetchval("SHOW transaction_read_only") == "on":
+        raise StoreUnavailable(f"{where} is read-only. Give the URL of the primary.")
+    version = await _format_of(connection, where)
+    if version > migrations.FORMAT:
+        raise migrations.newer_format(where, version)
+    if version == migrations.FORMAT:
+        return
+    if version and not is_worker:
+        await _refuse_under_a_worker(connection, where, version)
+    # Each batch reads this table first. The lock waits for those in flight, and holds the next.
+    await connection.execute("LOCK format")
+    plan = migrations.plan("postgres", version)
+    with suppress(StopIteration):
+        statement = next(plan)
+        while True:
+            rows: list[Any] = []
+            if statement.each is None:
+                rows = await connection.fetch(statement.text, *statement.parameters)
+            else:
+                await connection.executemany(statement.text, statement.each)
+            statement = plan.send(rows)
+    await connection.execute(f"UPDATE format SET version = {migrations.FORMAT}")
+
+
+async def _refuse_under_a_worker(
+    connection: "asyncpg.Connection[Any]", where: str, version: int
+) -> None:
+    if await connection.fetchval(f"SELECT count(*) FROM workers WHERE expires > {CLOCK}"):
+        raise StoreUnavailable(
+            f"{where} has format {version}, and a worker of an older turnlane is running on it. "
+            f"An inbox with no agent will not migrate it to format {migrations.FORMAT} under that "
+            "worker. Upgrade the workers first."
+        )
+
+
+def is_pooler_fault(error: BaseException) -> bool:
+    """Whether a prepared statement was missing, or another's was there: the session has changed."""
+    lost = (asyncpg.InvalidSQLStatementNameError, asyncpg.DuplicatePreparedStatementError)
+    return isinstance(error, lost)
 
 
 def _check_server(connection: "asyncpg.Connection[Any]", where: str) -> None:

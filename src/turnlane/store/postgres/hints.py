@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import asyncpg
@@ -70,8 +69,13 @@ class Listener:
             await self._lost.wait()
             self._connection.terminate()
             await asyncio.sleep(RECONNECT_S)
-            with suppress(StoreUnavailable):
+            try:
                 await self._listen(await database.connect(self._url))
+            except StoreUnavailable:
+                continue
+            except Exception:
+                log.exception("The listener failed, and will connect again")
+                self._lost.set()
 
     def _receive(self, connection: object, pid: int, channel: str, payload: object) -> None:
         # One transaction's notifications arrive together and in order.

@@ -19,9 +19,9 @@ CLOCK = "date_part('epoch', clock_timestamp())"
 #: How many rows past its limit a claim looks, for those that other writers have locked.
 CLAIM_REACH = 2048
 
-_TIMES = {"closed", "created", "due", "expires", "updated"}
+_TIMES = {"closed", "created", "due", "expires", "ready", "served", "updated"}
 _NUMBERS = {
-    *("attempt", "body", "feedback", "idle", "number", "position"),
+    *("active", "attempt", "body", "flags", "number", "position"),
     *("rank", "seq", "start", "suspect", "turn"),
 }
 _PARAMETER = re.compile(r"\$(\d+)")
@@ -34,7 +34,7 @@ def _lock_key(conversation: str) -> str:
 
 # The outer query reads the clock only when the inner one has every lock.
 LOCK = f"""
-    SELECT {CLOCK} FROM (
+    SELECT {CLOCK}, (SELECT max(version) FROM format) FROM (
         SELECT count(pg_advisory_xact_lock({_lock_key("id")})) FROM unnest($1::text[]) AS id
         OFFSET 0
     ) AS locked

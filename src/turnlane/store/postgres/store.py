@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 from turnlane import extras
-from turnlane.core.errors import StoreUnavailable
-from turnlane.core.machine.tables import Conflict, Need, Table, Writes
-from turnlane.store import queries
+from turnlane.core.errors import StoreUnavailable, Unreadable
+from turnlane.core.machine.tables import Conflict, DoesNotFit, Need, Table, Writes
+from turnlane.store import migrations, queries
 from turnlane.store.contract import Row
 
 with extras.required("postgres"):
@@ -29,8 +29,6 @@ READERS = 4
 ANSWER_S = 15
 #: A lease is renewed four times in its length, so this much of it is left when a worker freezes.
 SILENT_SHARE = 0.75
-#: A sweep may erase a whole conversation.
-SWEEP_S = 600
 
 # Every statement has an index made for it. A plan chosen from the statistics of a table that was
 # empty a moment ago would scan it, and planning afresh for each batch costs more than running it.
@@ -44,17 +42,6 @@ _SETTINGS = {
     "enable_sort": "off",
     "jit": "off",
 }
-# The best way to list conversations does depend on how many have that prefix or state.
-_LISTS = (
-    "conversations",
-    "conversations_by_prefix",
-    "idle_conversations",
-    "conversations_in_state",
-)
-_PLAN_AFRESH = (
-    "SET LOCAL plan_cache_mode = force_custom_plan; "
-    "SET LOCAL enable_sort = on; SET LOCAL enable_hashjoin = on"
-)
 _BAD_DATA = (
     asyncpg.IntegrityConstraintViolationError,
     asyncpg.DataError,
@@ -76,7 +63,15 @@ class PostgresStore:
 
     shared = True
 
-    def __init__(self, url: str, lease_s: float, now: Callable[[], float] | None = None) -> None:
+    def __init__(
+        self,
+        url: str,
+        lease_s: float,
+        now: Callable[[], float] | None = None,
+        *,
+        is_worker: bool = False,
+    ) -> None:
+        self.where, self._is_worker = database.place(url), is_worker
         self.now = now
         self.answer_s = lease_s + ANSWER_S
         self.listener = hints.Listener(url)
@@ -93,7 +88,7 @@ class PostgresStore:
     async def open(self) -> None:
         connection = await database.connect(self._url)
         try:
-            await database.migrate(connection, database.place(self._url))
+            await database.migrate(connection, self.where, is_worker=self._is_worker)
             with self.explained():
                 if await connection.fetchval("SHOW synchronous_commit") == "off":
                     self._settings["synchronous_commit"] = "on"
@@ -128,6 +123,9 @@ class PostgresStore:
     def write(self) -> "_Transaction":
         return _Transaction(self, self._writers, self._begin_write)
 
+    def is_short_of_space(self) -> bool:
+        return False
+
     def listen(self, callback: Callable[[bytes], None]) -> None:
         self.listener.callback = callback
 
@@ -145,12 +143,20 @@ class PostgresStore:
             yield
         except _BAD_DATA as error:
             raise Conflict(database.reason(error)) from None
+        except asyncpg.DiskFullError as error:
+            raise DoesNotFit(database.reason(error)) from None
+        except (asyncpg.DataCorruptedError, asyncpg.IndexCorruptedError) as error:
+            raise Unreadable(
+                f"A page of the store cannot be read: {database.reason(error)}."
+            ) from None
         except FAILURES as error:
             if isinstance(error, OSError):
                 self.listener.suspect()
+            advice = "Try again; a send with an id is safe to repeat."
+            if database.is_pooler_fault(error):
+                advice = database.POOLER_ADVICE
             raise StoreUnavailable(
-                f"{database.place(self._url)} failed: {database.reason(error)}. "
-                "Try again; a send with an id is safe to repeat."
+                f"{self.where} failed: {database.reason(error)}. {advice}"
             ) from None
 
 
@@ -197,12 +203,12 @@ class _Transaction:
                 self._connection.terminate()
             await self._pool.release(self._connection)
 
-    async def _call(self, method: str, statement: str, *arguments: Any, within: float = 0) -> Any:
+    async def _call(self, method: str, statement: str, *arguments: Any) -> Any:
         with self._store.explained():
             self._waiting = True
             try:
                 result = await getattr(self._connection, method)(
-                    statement, *arguments, timeout=within or self._store.answer_s
+                    statement, *arguments, timeout=self._store.answer_s
                 )
             except _BAD_DATA:
                 self._waiting = False
@@ -213,7 +219,9 @@ class _Transaction:
     async def lock(self, conversations: Collection[str]) -> None:
         if self._store.should_end_silent():
             await self._call("execute", statements.END_SILENT)
-        now = await self._call("fetchval", statements.LOCK, sorted(conversations))
+        now, found = await self._call("fetchrow", statements.LOCK, sorted(conversations))
+        if found > migrations.FORMAT:
+            raise migrations.newer_format(self._store.where, found)
         self.now = self._store.now() if self._store.now else now
 
     async def load(self, needs: Sequence[Need]) -> list[Any]:
@@ -233,8 +241,6 @@ class _Transaction:
         return found
 
     async def query(self, name: str, *parameters: Any) -> list[Row]:
-        if name in _LISTS:
-            await self._call("execute", _PLAN_AFRESH)
         return list(map(tuple, await self._call("fetch", queries.QUERIES[name], *parameters)))
 
     async def claim(self, name: str, *parameters: Any) -> list[Row]:
@@ -260,7 +266,7 @@ class _Transaction:
             for statement in queries.SWEEPS[name]:
                 text, used = statements.sweep(statement)
                 rows = [[parameters[n] for n in used] for parameters in each]
-                await self._call("executemany", text, rows, within=SWEEP_S)
+                await self._call("executemany", text, rows)
 
 
 def _columns(writes: Writes) -> Iterator[tuple[statements.Change, Table[Any], list[Any]]]:

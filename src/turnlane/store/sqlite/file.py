@@ -2,16 +2,19 @@
 
 import os
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import filelock
 
 from turnlane.core.errors import StoreUnavailable
 from turnlane.store import migrations
+from turnlane.store.sqlite.statements import numbered
 
 APPLICATION_ID = 0x544C4E45  # "TLNE"
 BUSY_MS = 1000
+#: Lets the file give free pages back to the disk. It takes effect only as a file is created.
+RETURNS_SPACE = "PRAGMA auto_vacuum = INCREMENTAL"
 
 
 def own(path: Path) -> filelock.BaseFileLock:
@@ -37,48 +40,63 @@ def own(path: Path) -> filelock.BaseFileLock:
 
 def connect(path: Path) -> sqlite3.Connection:
     """A connection that syncs every commit, to a file of the present format."""
-    scripts = migrations.scripts("sqlite")
     try:
-        version = _format_of(path, len(scripts))
+        version = _format_of(path)
         connection = sqlite3.connect(
-            path, BUSY_MS / 1000, isolation_level=None, check_same_thread=False
+            path, timeout=BUSY_MS / 1000, isolation_level=None, check_same_thread=False
         )
     except sqlite3.Error as error:
         raise _explained(path, error) from None
     try:
+        if not version:
+            connection.execute(RETURNS_SPACE)
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = FULL")
         # Without these macOS acknowledges a sync that is still in the drive's cache.
         connection.execute("PRAGMA fullfsync = ON")
         connection.execute("PRAGMA checkpoint_fullfsync = ON")
-        for number, script in enumerate(scripts[version:], version + 1):
-            connection.executescript(
-                f"BEGIN IMMEDIATE; {script}; PRAGMA application_id = {APPLICATION_ID};"
-                f"PRAGMA user_version = {number}; COMMIT;"
-            )
-        connection.executescript("BEGIN IMMEDIATE; ROLLBACK;")
-    except sqlite3.Error as error:
+        connection.execute("PRAGMA secure_delete = ON")  # so that Delete overwrites the text
+        connection.execute("BEGIN IMMEDIATE")
+        if version < migrations.FORMAT:
+            migrate(connection, version)
+        connection.execute("COMMIT")
+    except BaseException as error:
         connection.close()
-        raise _explained(path, error) from None
+        if isinstance(error, sqlite3.Error):
+            raise _explained(path, error) from None
+        raise
     return connection
 
 
-def _format_of(path: Path, newest: int) -> int:
+def migrate(connection: sqlite3.Connection, version: int) -> None:
+    """Bring a store from that format to the present one, in the open transaction."""
+    plan = migrations.plan("sqlite", version)
+    with suppress(StopIteration):
+        statement = next(plan)
+        while True:
+            text = numbered(statement.text)[0]
+            if statement.each is None:
+                cursor = connection.execute(text, statement.parameters)
+            else:
+                cursor = connection.executemany(text, statement.each)
+            statement = plan.send(cursor.fetchall())
+    connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    connection.execute(f"PRAGMA user_version = {migrations.FORMAT}")
+
+
+def _format_of(path: Path) -> int:
     if not path.exists() or not path.stat().st_size:
         return 0
     # Read-only, so that closing does not checkpoint a file that is then refused. A journal that
     # a crash left while the file was being created can only be rolled back by a writer.
     mode = "rw" if Path(f"{path}-journal").exists() else "ro"
     uri = f"{path.absolute().as_uri()}?mode={mode}"
-    with closing(sqlite3.connect(uri, BUSY_MS / 1000, uri=True)) as probe:
+    with closing(sqlite3.connect(uri, timeout=BUSY_MS / 1000, uri=True)) as probe:
         (application,) = probe.execute("PRAGMA application_id").fetchone()
         version: int = probe.execute("PRAGMA user_version").fetchone()[0]
         tables = probe.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
-        if version > newest and (application == APPLICATION_ID or not tables):
-            raise StoreUnavailable(
-                f"{path} has format {version}, newer than this turnlane's {newest}. "
-                "Upgrade turnlane."
-            )
+        if version > migrations.FORMAT and (application == APPLICATION_ID or not tables):
+            raise migrations.newer_format(path, version)
         if application != APPLICATION_ID and (tables or application or version):
             raise StoreUnavailable(
                 f"{path} is another program's database, not a turnlane store. Choose another path."

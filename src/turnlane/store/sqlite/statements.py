@@ -1,12 +1,16 @@
 """The shared statements, as SQLite runs them."""
 
 import re
-import sqlite3
+from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
+from turnlane.core.limits import MIB
 from turnlane.core.machine.tables import Scan, Table, Writes
 from turnlane.store import queries
+
+RUN_ROWS = 500
+SLOW_BYTES = MIB
 
 
 @cache
@@ -26,17 +30,30 @@ def _insert(table: Table[Any], or_update: bool) -> str:
     return numbered(f"{queries.insert(table)} {queries.or_update(table) if or_update else ''}")[0]
 
 
-def write(connection: sqlite3.Connection, writes: Writes) -> None:
-    """Run one commit's writes in the open transaction."""
-    many = connection.executemany
+class Run(NamedTuple):
+    """A statement to run once for each of `rows`. A `slow` one may take many milliseconds."""
+
+    statement: str
+    rows: Sequence[Sequence[Any]]
+    size: int = 0
+    slow: bool = False
+
+
+def runs(writes: Writes) -> Iterator[Run]:
+    """One commit's writes, encoded a few hundred rows at a time."""
     for or_update, tables in ((False, writes.inserts), (True, writes.upserts)):
         for table, records in tables.items():
             columns, encode = table.columns_of, table.encode
-            # sqlite3 binds a bytearray directly, and bytes only after looking for an adapter.
-            rows = [(*columns(record), bytearray(encode(record))) for record in records]
-            many(_insert(table, or_update), rows)
+            for start in range(0, len(records), RUN_ROWS):
+                some = records[start : start + RUN_ROWS]
+                docs = list(map(encode, some))
+                size = sum(map(len, docs))
+                # sqlite3 binds a bytearray directly, and bytes only after looking for an adapter.
+                bound = docs if size > SLOW_BYTES else map(bytearray, docs)
+                rows = [(*columns(record), doc) for record, doc in zip(some, bound, strict=True)]
+                yield Run(_insert(table, or_update), rows, size, size > SLOW_BYTES)
     for table, keys in writes.deletes.items():
-        many(numbered(queries.delete(table))[0], keys)
+        yield Run(numbered(queries.delete(table))[0], keys)
     for name, parameters in writes.sweeps:
         for statement, count in map(numbered, queries.SWEEPS[name]):
-            connection.execute(statement, parameters[:count])
+            yield Run(statement, [parameters[:count]], slow=writes.slow)

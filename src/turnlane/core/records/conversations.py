@@ -1,0 +1,128 @@
+"""A conversation, the bulk work that it has pending, its trouble, and its updates."""
+
+from typing import Any, Literal
+
+from msgspec import field
+
+from turnlane.core.policy import Preset
+from turnlane.core.records.base import Record
+from turnlane.core.types import LaneState, Update
+
+#: The bits of `Conversation.flags`. They are stored, so each keeps its value.
+HAS_LANE: dict[LaneState, int] = {
+    "asking": 1,
+    "running": 2,
+    "blocked": 4,
+    "waiting": 8,
+    "interrupted": 16,
+    "idle": 32,
+}
+HAS_FEEDBACK = 256
+HOLDS_AT_COLD_START = 512
+HAS_BULK_WORK = 1024
+
+
+class ChangeMessages(Record, tag="messages"):
+    """Hold, release or discard all of a lane's messages."""
+
+    action: Literal["hold", "release", "discard"]
+    lane: str
+
+
+class VisitLanes(Record, tag="lanes"):
+    """Apply a rule to each active lane whose name sorts after `after`, or with none to all."""
+
+    action: Literal["policy", "resettle", "cold_start"]
+    after: str | None = None
+
+
+class Erase(Record, tag="erase"):
+    """Erase a deleted conversation's rows, and its updates through `seq`.
+
+    `cursors` has, for each table that is not finished, the key of the last row erased.
+    """
+
+    seq: int
+    cursors: dict[str, list[Any]]
+
+
+#: Work that follows the size of a queue or a conversation, and so is done a piece in each commit.
+BulkWork = ChangeMessages | VisitLanes | Erase
+
+
+class Conversation(Record):
+    """A conversation's counters, own policy and totals. `closed` is set while it does not exist."""
+
+    id: str
+    closed: float | None = None
+    updated: float = 0.0
+    seq: int = 0
+    entries: int = 0
+    turns: int = 0
+    items: int = 0
+    #: Lanes by state, and unread entries by the name that a status counts them under.
+    states: dict[LaneState, int] = field(default_factory=dict)
+    unread: dict[str, int] = field(default_factory=dict)
+    #: The door of its first entry, whose policy it follows; `None` until there is an entry.
+    door: str | None = None
+    preset: Preset | None = None
+    overrides: dict[str, Any] = field(default_factory=dict)
+    reset_at_item: int = 0
+    reset_at_turn: int = 0
+    outbox_pending: int = 0
+    outbox_failed: int = 0
+    #: How many times it has been deleted.
+    generation: int = 0
+    #: The lane that is due first, and when. It has no name if the lanes could not be read.
+    next_lane: str | None = None
+    due: float | None = None
+    #: When an attempt last started or ended, if it has several lanes to share the slots among.
+    served: float = 0.0
+    #: It has a waiting lane, and its `recovery` is `hold`.
+    holds: bool = False
+    #: Its commands wait until this is done, so each of them sees all of it or none.
+    bulk: list[BulkWork] = field(default_factory=list)
+    #: It has an open `TroubleRow`.
+    set_aside: bool = False
+
+    @property
+    def lanes(self) -> int:
+        return sum(self.states.values())
+
+    @property
+    def ready(self) -> float | None:
+        """Its place in the queue for slots. Being served sends it to the back."""
+        return None if self.due is None or self.bulk else max(self.due, self.served)
+
+    @property
+    def flags(self) -> int:
+        """What it can be listed by, as one indexed number."""
+        flags = HAS_BULK_WORK if self.bulk else 0
+        if self.closed is None:
+            for state in self.states:
+                flags |= HAS_LANE[state]
+            if self.unread.get("feedback"):
+                flags |= HAS_FEEDBACK
+            if self.holds:
+                flags |= HOLDS_AT_COLD_START
+        return flags
+
+
+class TroubleRow(Record):
+    """Why a conversation is set aside. It is `closed` once that has healed."""
+
+    conversation: str
+    cause: str
+    since: float
+    due: float
+    failures: int = 1
+    closed: float | None = None
+
+
+class UpdateRow(Record):
+    """The updates of one commit to one conversation. `seq` is that of the last."""
+
+    conversation: str
+    seq: int
+    closed: float
+    updates: list[Update]

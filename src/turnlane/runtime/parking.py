@@ -1,0 +1,52 @@
+"""Holds the engine's own commands for a conversation that is set aside, until its next try."""
+
+from turnlane.core.limits import MIB
+from turnlane.core.machine.command import AttemptCommand
+from turnlane.core.machine.effects import Owner
+from turnlane.runtime.queue import Waiting
+
+#: Past this, a command is refused and not kept, so its attempt ends in an error.
+PARKED_BYTES = 256 * MIB
+
+
+def owner_of(waiting: Waiting) -> Owner | None:
+    return waiting.command.owner if isinstance(waiting.command, AttemptCommand) else None
+
+
+class Parking:
+    def __init__(self) -> None:
+        self._parked: dict[str, list[Waiting]] = {}
+        self._size = 0
+
+    def __bool__(self) -> bool:
+        return bool(self._parked)
+
+    def add(self, waiting: Waiting) -> bool:
+        """False if there is no room for it."""
+        if self._size + waiting.size > PARKED_BYTES:
+            return False
+        parked = self._parked.setdefault(waiting.command.conversation, [])
+        # Recovery finds the same work each time that it looks.
+        if waiting.persistence != "parked" or all(w.command != waiting.command for w in parked):
+            parked.append(waiting)
+            self._size += waiting.size
+        return True
+
+    def must_follow(self, waiting: Waiting) -> bool:
+        """Whether an earlier command of its attempt is parked. The attempt's end never waits."""
+        parked = self._parked.get(waiting.command.conversation)
+        if not parked or waiting.command.traits.essential or not (owner := owner_of(waiting)):
+            return False
+        return any(owner_of(other) == owner for other in parked)
+
+    def remove(self, conversation: str, owner: Owner | None = None) -> list[Waiting]:
+        """Take out a conversation's commands, or only those of one attempt."""
+        parked = self._parked.pop(conversation, [])
+        removed = [waiting for waiting in parked if owner in (None, owner_of(waiting))]
+        if left := [waiting for waiting in parked if waiting not in removed]:
+            self._parked[conversation] = left
+        self._size -= sum(waiting.size for waiting in removed)
+        return removed
+
+    def remove_all(self) -> list[Waiting]:
+        return [waiting for id in list(self._parked) for waiting in self.remove(id)]

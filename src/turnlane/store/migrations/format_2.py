@@ -1,0 +1,83 @@
+"""The steps in Python from format 1 to format 2. Its constants are copies, frozen with it.
+
+Due times are not filled in here. The stored policies are not `settled`, so the first worker to
+start works them out.
+"""
+
+import msgspec
+
+from turnlane.store.migrations.rewriting import Doc, Rewrite, Row
+
+_STATE_FLAGS = {
+    "asking": 1,
+    "running": 2,
+    "blocked": 4,
+    "waiting": 8,
+    "interrupted": 16,
+    "idle": 32,
+}
+_FEEDBACK_FLAG = 256
+_RANK_STEP = 2**24
+_INLINE_BYTES = 4096
+
+
+def _conversation(doc: Doc) -> tuple[Row, list[Row]]:
+    if doc.value("was_deleted"):
+        doc.set("generation", 1)
+    doc.pop("was_deleted", None)
+    flags = sum(_STATE_FLAGS[state] for state in doc.value("states", {}))
+    flags += _FEEDBACK_FLAG if doc.value("unread", {}).get("feedback") else 0
+    return [flags if doc.value("closed") is None else 0], []
+
+
+def _lane(doc: Doc) -> tuple[Row, list[Row]]:
+    if lines := doc.value("lines"):
+        for line in lines.values():
+            line["head"], line["tail"] = line["head"] * _RANK_STEP, line["tail"] * _RANK_STEP
+        doc.set("lines", lines)
+    busy = doc.value("state") != "idle" or lines or doc.value("paused")
+    return [1 if busy and doc.value("name") != "main" else 0], []
+
+
+def _unread_entry(doc: Doc) -> tuple[Row, list[Row]]:
+    doc.set("rank", rank := doc.value("rank") * _RANK_STEP)
+    return [rank], []
+
+
+def _open_step(doc: Doc) -> tuple[Row, list[Row]]:
+    key = {name: doc.value(name) for name in ("conversation", "turn", "key")}
+    large = {
+        part: doc.pop(part)
+        for part in ("input", "result")
+        if len(doc.get(part, b"")) > _INLINE_BYTES
+    }
+    if large:
+        doc.set("payloads", {part: len(value) for part, value in large.items()})
+    payloads: list[Row] = [
+        (*key.values(), part, msgspec.json.encode(key | {"part": part, "value": value}))
+        for part, value in large.items()
+    ]
+    return [int(doc.value("order"))], payloads
+
+
+REWRITES = [
+    Rewrite("conversations", {"id": ""}, ("flags",), _conversation),
+    Rewrite("lanes", {"conversation": "", "name": ""}, ("active",), _lane),
+    # These conditions fit no index, so that each page is read in the order of the key.
+    Rewrite(
+        "entries",
+        {"conversation": "", "id": ""},
+        ("rank",),
+        _unread_entry,
+        "line || '' IS NOT NULL",
+    ),
+    Rewrite(
+        "steps",
+        {"conversation": "", "turn": -1, "key": ""},
+        ("position",),
+        _open_step,
+        "closed + 0 IS NULL",
+        insert="INSERT INTO payloads VALUES ($1, $2, $3, $4, $5)",
+        page_rows=16,
+    ),
+]
