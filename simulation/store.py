@@ -52,7 +52,7 @@ class Disk:
         database.execute("BEGIN")
         try:
             for run in runs(writes):
-                database.executemany(run.statement, run.rows)
+                database.executemany(run.statement, run.parameters)
         except sqlite3.IntegrityError as error:
             database.execute("ROLLBACK")
             raise Conflict(str(error)) from None

@@ -39,8 +39,9 @@ class Attempts:
 
     def _forget(self, attempt: Attempt) -> None:
         del self._live[attempt.owner]
-        self._committer.drop_parked(attempt.owner)
-        self._troubles.retry_now(attempt.owner.conversation)
+        if attempt.owner.conversation in self._troubles:
+            self._committer.drop_parked(attempt.owner)
+            self._troubles.retry_now(attempt.owner.conversation)
 
     def wait_for(self, owner: Owner, answer: "asyncio.Future[Any]") -> None:
         """An attempt uses no slot and no time while one of its commands is parked."""

@@ -87,7 +87,8 @@ class Committer:
 
     def admit(self, command: Command[T]) -> "asyncio.Future[T]":
         """As `try_once`, for a caller's command. Raises `ShuttingDown`."""
-        self.must_be_admitting()
+        if not self.is_admitting:
+            self.must_be_admitting()
         return self._enqueue(command, "once")
 
     def must_be_admitting(self) -> None:
@@ -273,8 +274,10 @@ class Committer:
         for waiting, decision in zip(taken, batch.decisions, strict=False):
             if decision.postponed:
                 self._queue.divert(waiting)
+            elif decision.error is None and decision.left_bulk_work:
+                self._answer_later(waiting, decision)
             elif decision.error is None:
-                self._succeed(waiting, decision)
+                waiting.resolve(decision.result)
             elif decision.is_fault:
                 self._blame(waiting, decision.error)
             else:
@@ -285,10 +288,8 @@ class Committer:
             elif decision.left_bulk_work:
                 self.keep_trying(FinishBulkWork(decision.command.conversation))
 
-    def _succeed(self, waiting: Waiting, decision: Decision) -> None:
-        if not decision.left_bulk_work:
-            waiting.resolve(decision.result)
-            return
+    def _answer_later(self, waiting: Waiting, decision: Decision) -> None:
+        """Answer once the bulk work that the command has left is done."""
         # The work goes on even if its caller is refused part-way, as in an outage.
         conversation = waiting.command.conversation
         self.keep_trying(FinishBulkWork(conversation))

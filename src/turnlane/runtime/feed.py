@@ -90,8 +90,15 @@ class Feed:
 
     # Publishing
 
-    def publish(self, state: State) -> None:
+    def publish(self, states: list[State]) -> None:
         """Pass on what a commit of this worker has stored."""
+        for state in states:
+            if state.id in self._watchers or state.id in self._waiters:
+                self._publish(state)
+        for state in states if self._summaries else ():
+            self.summarise(views.summary(state.conversation))
+
+    def _publish(self, state: State) -> None:
         if watchers := self._watchers.get(state.id):
             log = UpdateRow(state.id, state.conversation.seq, state.now, state.updates)
             updates = views.numbered(log)
@@ -104,8 +111,6 @@ class Feed:
                     changed.set()
             if not state.exists or state.conversation.set_aside:
                 self._wake_waiters(state.id)
-        if self._summaries:
-            self.summarise(views.summary(state.conversation))
 
     def summarise(self, summary: Summary) -> None:
         for watcher in self._summaries:

@@ -43,12 +43,12 @@ class Performer:
         return self.peers.hint(batch) if self.peers else None
 
     def committed(self, batch: Batch, scheduled: bool) -> None:
-        for state in batch.changed():
-            if state.updates:
-                self.feed.publish(state)
-                if not state.exists:
-                    self.deliveries.cancel(state.id)
-                    self.troubles.retry_now(state.id)
+        changed = batch.changed()
+        self.feed.publish([state for state in changed if state.updates])
+        for state in changed:
+            if state.conversation.closed is not None and state.updates:
+                self.deliveries.cancel(state.id)
+                self.troubles.retry_now(state.id)
             if state.fault and not state.conversation.set_aside:
                 self.troubles.faulted(state.id, state.fault)
             for effect in state.effects:

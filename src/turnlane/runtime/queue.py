@@ -58,7 +58,7 @@ _by_number = attrgetter("number")
 
 class CommandQueue:
     def __init__(self) -> None:
-        self._numbers = count()
+        self._loop, self._numbers = asyncio.get_running_loop(), count()
         self._shared: deque[Waiting] = deque()
         self._own: dict[str, deque[Waiting]] = {}
         #: The line that holds a command for each stored route, which later ones must follow.
@@ -69,7 +69,7 @@ class CommandQueue:
         return bool(self._shared or self._own)
 
     def make(self, command: Command[Any], persistence: Persistence) -> Waiting:
-        answer = asyncio.get_running_loop().create_future()
+        answer = self._loop.create_future()
         return Waiting(command, answer, persistence, next(self._numbers), command.size())
 
     def append(self, waiting: Waiting) -> None:

@@ -7,7 +7,9 @@ first. What is due is an indexed query. The flags and timers here only say when 
 import asyncio
 from collections.abc import Callable, Iterator
 from itertools import islice, zip_longest
-from typing import NamedTuple
+from operator import attrgetter
+
+from msgspec import Struct
 
 from turnlane.core.delivery.outbox import Dispatch
 from turnlane.core.machine.batch import Batch, Decision
@@ -60,8 +62,8 @@ class Agenda:
             self.ring_in(due - now)
 
 
-class _DueLane(NamedTuple):
-    """Sorts in the order that slots are given. It has no `name` if its lanes could not be read."""
+class _DueLane(Struct):
+    """A conversation's next lane. It has no `name` if its lanes could not be read."""
 
     ready: float
     served: float
@@ -159,13 +161,14 @@ class Scheduler:
         if self._suspects and not self._turns.suspects:
             key = min(self._suspects, key=self._suspects.__getitem__)
             lanes.append(_DueLane(self._suspects[key], 0.0, *key))
-        lanes.sort(key=lambda lane: lane[:2])
+        lanes.sort(key=attrgetter("ready", "served"))
         destinations = sorted(self._destinations, key=self._destinations.__getitem__)
         self.lanes.backlog |= len(lanes) > slots or bool(
             self._suspects and not self._turns.suspects
         )
         self.outbox.backlog |= len(destinations) > self._room()
-        for _, _, conversation, name in lanes[:slots]:
+        for lane in lanes[:slots]:
+            conversation, name = lane.conversation, lane.name
             command = Start(conversation, name) if name else FindDueLanes(conversation, 1)
             self._chosen.append(batch.add(command))
         self._chosen += [batch.add(Dispatch(*key)) for key in destinations[: self._room()]]
@@ -177,27 +180,30 @@ class Scheduler:
     def _take_in(self, state: State, now: float) -> None:
         """Replace what the index said of a conversation with what this batch has made of it."""
         id, conversation, free = state.id, state.conversation, not state.is_set_aside
-        if free and (ready := conversation.ready) is not None and ready <= now:
+        if (
+            conversation.due is not None
+            and free
+            and (ready := conversation.ready) is not None
+            and ready <= now
+        ):
             self._due[id] = _DueLane(ready, conversation.served, id, conversation.next_lane)
-        else:
+        elif self._due:
             self._due.pop(id, None)
         for lane in state.settled.values():
-            if lane.suspect or self._suspects:
+            if lane.retry or self._suspects:
                 _note(
                     self._suspects,
                     (id, lane.name),
                     lane.due if lane.suspect and free else None,
                     now,
                 )
-        for row in self._saved_destinations(state):
+        for row in self._saved_destinations(state) if self._host.doors else ():
             _note(self._destinations, (id, row.key), row.due if free else None, now)
 
     def _share(self, batch: Batch, started: list[str], slots: int) -> Iterator[None]:
         """Give the slots that are left to conversations with more lanes due, in rotation."""
         now, states = batch.snapshot.now, filter(None, map(batch.state_of, dict.fromkeys(started)))
-        more = [
-            s.id for s in states if (ready := s.conversation.ready) is not None and ready <= now
-        ]
+        more = [s.id for s in states if (due := s.conversation.due) is not None and due <= now]
         if more:
             found = [batch.add(FindDueLanes(id, -(-slots // len(more)))) for id in more]
             yield
@@ -210,18 +216,18 @@ class Scheduler:
             yield
 
     def _saved_destinations(self, state: State) -> list[Destination]:
-        doors = self._host.doors
-        return [row for row in state.saved(DESTINATIONS) if row.door in doors] if doors else []
+        return [row for row in state.saved(DESTINATIONS) if row.door in self._host.doors]
 
     def committed(self, batch: Batch, scheduled: bool) -> None:
         """Set the timers for what the batch has left due."""
         now = batch.snapshot.now
         for state in batch.changed():
-            self.lanes.watch(state.conversation.ready, now)
+            if state.conversation.due is not None:
+                self.lanes.watch(state.conversation.ready, now)
             for lane in state.settled.values():
-                if lane.suspect:
+                if lane.retry and lane.suspect:
                     self.lanes.watch(lane.due, now)
-            for destination in self._saved_destinations(state):
+            for destination in self._saved_destinations(state) if self._host.doors else ():
                 self.outbox.watch(destination.due, now)
         if scheduled:
             self._in_hand = False

@@ -30,6 +30,9 @@ class Troubles:
         self._committer, self._tasks = committer, tasks
         self._cases: dict[str, _Case] = {}
 
+    def __contains__(self, conversation: str) -> bool:
+        return conversation in self._cases
+
     def faulted(self, conversation: str, error: Exception) -> None:
         known = isinstance(error, ConversationFault)
         case = self._case(conversation)

@@ -211,12 +211,6 @@ def select(source: Table[Any] | Scan[Any]) -> str:
     )
 
 
-def insert(table: Table[Any]) -> str:
-    """The statement that adds a row: its columns, then its `doc`."""
-    slots = _slots(1, len(table.columns) + 1)
-    return f"INSERT INTO {table.name} ({', '.join(table.columns)}, doc) VALUES ({slots})"
-
-
 def or_update(table: Table[Any]) -> str:
     """The clause that makes an insert change the row if it is there."""
     changes = ", ".join(f"{column} = excluded.{column}" for column in (*table.changing, "doc"))

@@ -33,7 +33,7 @@ def is_pending(state: State) -> bool:
 
 def do_a_piece(state: State) -> None:
     conversation = state.conversation
-    state.save(conversation)
+    state.save_conversation()
     if conversation.updated > state.now + CLOCK_SLACK_S:
         conversation.updated = state.now
         if state.exists:

@@ -100,7 +100,7 @@ def settle(state: State) -> None:
     """Work out the state and due time of each changed lane, and store it."""
     while state.unsettled:
         name, lane = state.unsettled.popitem()
-        if state.departures:
+        if state.departures and lane.lines:
             lines.find_ends(state, lane)
         upcoming = next_turn(lane, state.rules)
         if upcoming and upcoming.due > state.now and clamp_to_now(lane, state.now):
@@ -138,26 +138,34 @@ def due_lanes(state: State, most: int) -> list[tuple[float, str]]:
 def find_next_lane(state: State) -> None:
     """Store which of the conversation's lanes is due first. The scheduler's index is on that."""
     conversation = state.conversation
-    due: float | None
-    name: str | None
     due, name, holds = None, None, False
-    if "waiting" in conversation.states:
+    if waiting := conversation.states.get("waiting"):
         holds = state.rules.recovery == "hold"
-        try:
-            due, name = next(iter(due_lanes(state, 1)), (None, None))
-        except Unreadable:
-            due = state.now  # so that the scheduler meets the fault, and sets it aside
-    found = (due, name, holds, min(conversation.served, state.now))
-    if found != (conversation.due, conversation.next_lane, conversation.holds, conversation.served):
-        conversation.due, conversation.next_lane, conversation.holds, conversation.served = found
-        state.save(conversation)
+        main = state.settled.get(MAIN)
+        if waiting == 1 and main and main.due is not None and not main.retry:
+            due, name = main.due, MAIN  # the usual case, which needs no search
+        else:
+            due, name = _first_due(state)
+    if conversation.served > state.now:
+        conversation.served = state.now
+    elif (due, name, holds) == (conversation.due, conversation.next_lane, conversation.holds):
+        return
+    conversation.due, conversation.next_lane, conversation.holds = due, name, holds
+    state.save_conversation()
+
+
+def _first_due(state: State) -> tuple[float | None, str | None]:
+    try:
+        return next(iter(due_lanes(state, 1)), (None, None))
+    except Unreadable:
+        return state.now, None  # so that the scheduler meets the fault, and sets it aside
 
 
 def note_served(state: State) -> None:
     """An attempt has started or ended, so other conversations go before this one's next lane."""
-    if state.conversation.lanes > 1:
+    if sum(state.conversation.states.values()) > 1:
         state.conversation.served = state.now
-        state.save(state.conversation)
+        state.save_conversation()
 
 
 def clamp_to_now(lane: Lane, now: float) -> bool:
@@ -192,4 +200,4 @@ def recount(state: State, was: LaneState | None, now_in: LaneState | None) -> No
             del states[was]
     if now_in:
         states[now_in] = states.get(now_in, 0) + 1
-    state.save(state.conversation)
+    state.save_conversation()

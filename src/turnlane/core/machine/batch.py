@@ -3,6 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
+from msgspec import Struct
+
 from turnlane.core.errors import TurnlaneError, Unreadable
 from turnlane.core.lanes import bulk, forecast
 from turnlane.core.machine.command import Command
@@ -20,21 +22,18 @@ BATCH_WEIGHT = 1000
 SLICE_CHANGES = 1500
 
 
-class Decision:
+class Decision(Struct, eq=False):
     """A command and what came of it: its `result`, its `error`, or that it is `postponed`."""
 
-    __slots__ = ("command", "error", "left_bulk_work", "minimal", "postponed", "result")
-
-    def __init__(self, command: Command[Any]) -> None:
-        self.command = command
-        self.result: Any = None
-        self.error: Exception | None = None
-        #: It has had no effect, and must go in a later batch.
-        self.postponed = False
-        #: It has taken effect, but later commits must finish its bulk work.
-        self.left_bulk_work = False
-        #: It is `essential` and has met a fault, so it does no bulk work.
-        self.minimal = False
+    command: Command[Any]
+    #: It has had no effect, and must go in a later batch.
+    postponed: bool = False
+    result: Any = None
+    error: Exception | None = None
+    #: It has taken effect, but later commits must finish its bulk work.
+    left_bulk_work: bool = False
+    #: It is `essential` and has met a fault, so it does no bulk work.
+    minimal: bool = False
 
     @property
     def is_fault(self) -> bool:
@@ -46,18 +45,16 @@ def _is_fault(error: Exception) -> bool:
     return isinstance(error, Unreadable) or not isinstance(error, TurnlaneError)
 
 
-class _Commands:
+class _Commands(Struct):
     """The commands for one conversation, and how far they have been decided."""
 
-    __slots__ = ("closed", "current", "decided", "decisions", "state", "stops")
-
-    def __init__(self) -> None:
-        self.decisions: list[Decision] = []
-        self.decided = self.stops = 0
-        self.state: State | None = None
-        #: The decision that is being made, and whether any added from now on are postponed.
-        self.current: Decision | None = None
-        self.closed = False
+    decisions: list[Decision] = []
+    decided: int = 0
+    stops: int = 0
+    state: State | None = None
+    #: The decision that is being made, and whether any added from now on are postponed.
+    current: Decision | None = None
+    closed: bool = False
 
     def postpone_from(self, index: int) -> None:
         self.closed = True
@@ -90,8 +87,7 @@ class Batch:
             commands = self._conversations[command.conversation] = _Commands()
         self._undecided[command.conversation] = commands
         self.expect(command)
-        commands.decisions.append(decision := Decision(command))
-        decision.postponed = commands.closed
+        commands.decisions.append(decision := Decision(command, commands.closed))
         self.decisions.append(decision)
         return decision
 
@@ -225,9 +221,9 @@ class Batch:
 
 def _apply(commands: _Commands, decision: Decision, state: State) -> None:
     traits = decision.command.traits
-    if not traits.unconditional:
+    if state.fault and not traits.unconditional:
         state.must_be_readable()
-    waits = not (traits.unconditional or decision.minimal) and bulk.is_pending(state)
+    waits = bulk.is_pending(state) and not (traits.unconditional or decision.minimal)
     if waits or (traits.exclusive and state.revision):
         # A piece queries the store as it stands, so it must be the first change of its commit.
         if not state.revision:
@@ -263,5 +259,5 @@ def _number_updates(state: State) -> None:
         conversation = state.conversation
         conversation.seq += len(state.updates)
         conversation.updated = state.now
-        state.save(conversation)
+        state.save_conversation()
         state.add(UpdateRow(state.id, conversation.seq, state.now, state.updates))

@@ -137,6 +137,7 @@ class State:
         self.slow = self.may_use_reserve = False
         #: What is wrong with its own row. With only a bad override it is still `is_readable`.
         self.fault: Unreadable | None = None
+        self._own = (CONVERSATIONS, (id,))
         try:
             stored, self.is_readable = self.get(CONVERSATIONS, id), True
         except Unreadable as error:
@@ -159,8 +160,9 @@ class State:
 
     def one(self, table: Table[R], *key: Any) -> R:
         """A row that another row refers to, and so must be there."""
-        record = self.get(table, *key)
-        assert record is not None, f"{table.name} has no row {key}"
+        record = self.rows.get((table, key)) or self.get(table, *key)
+        if record is None:
+            raise Unreadable(f"A row of {table} is missing: {key}.")
         return record
 
     def require(self, needs: Iterable[Need], size: int = 0) -> None:
@@ -257,6 +259,12 @@ class State:
             self.changes[need] = "upsert"
         self.revision += 1
 
+    def save_conversation(self) -> None:
+        """As `save`, for its own record, which nearly every command changes."""
+        self.rows[self._own] = self.conversation
+        self.changes[self._own] = "upsert"
+        self.revision += 1
+
     def remove(self, table: Table[Any], *key: Any) -> None:
         self.rows[table, key] = None
         self.changes[table, key] = "delete"
@@ -270,7 +278,7 @@ class State:
     def leave_pending(self, work: BulkWork) -> None:
         """Have the next commits finish this work, before any other command of the conversation."""
         self.conversation.bulk.append(work)
-        self.save(self.conversation)
+        self.save_conversation()
 
     def touch(self, lane: Lane) -> None:
         """Store a lane, and have its state and due time worked out again."""
@@ -288,7 +296,7 @@ class State:
     def policy_changed(self) -> None:
         self.fault = None
         self.rules = self._rules()
-        self.save(self.conversation)
+        self.save_conversation()
 
     def log(self, update: Update) -> None:
         """Record an update. That also stores the conversation's own record."""

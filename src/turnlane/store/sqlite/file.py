@@ -43,7 +43,11 @@ def connect(path: Path) -> sqlite3.Connection:
     try:
         version = _format_of(path)
         connection = sqlite3.connect(
-            path, timeout=BUSY_MS / 1000, isolation_level=None, check_same_thread=False
+            path,
+            timeout=BUSY_MS / 1000,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=256,
         )
     except sqlite3.Error as error:
         raise _explained(path, error) from None

@@ -20,8 +20,6 @@ RESERVE_SHARE = 1 / 8
 SHORT_BYTES = 128 * MIB
 #: Refilling the reserve leaves this much for ordinary commits.
 HEADROOM = 256 * KIB
-#: The disk is looked at again after this much has been written.
-LOOK_EVERY_BYTES = 256 * KIB
 VACUUM_PAGES = 32
 
 #: A sync is quicker once the log has stopped growing, so a small store keeps it short. In a large
@@ -43,7 +41,8 @@ class Space:
         self._path, self._writer = Path(os.path.realpath(path)), writer
         self._reserve = Path(f"{self._path}.reserve")
         self._page_bytes = self._pragma("page_size")
-        self._unlooked = 0
+        #: How much more may be written before the disk is looked at again.
+        self._until_tended = 0
         #: Its checkpoints are long, so its commits belong in a thread.
         self.is_large = False
 
@@ -67,15 +66,15 @@ class Space:
         return True
 
     def wrote(self, size: int) -> None:
-        self._unlooked += size
+        self._until_tended -= size
 
     @property
     def needs_tending(self) -> bool:
-        return self._unlooked >= LOOK_EVERY_BYTES
+        return self._until_tended <= 0
 
     def tend(self) -> None:
         """Fit the log and the reserve to the store and the disk. A failure is left for later."""
-        self._unlooked = 0
+        self._until_tended = HEADROOM
         with suppress(OSError, sqlite3.Error):
             self._writer.execute("PRAGMA secure_delete = ON")  # so that Delete overwrites the text
             size = self._pragma("page_count") * self._page_bytes
@@ -88,8 +87,10 @@ class Space:
             self._writer.execute(f"PRAGMA wal_autocheckpoint = {pages}")
             if disk.free < SHORT_BYTES:
                 self._empty_log()
-            elif size - self._path.stat().st_size > MOST_RESERVE / 2:
-                self._writer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            else:
+                self._until_tended = wanted // 4
+                if size - self._path.stat().st_size > MOST_RESERVE / 2:
+                    self._writer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
             self._fill_reserve(wanted)
 
     def _fill_reserve(self, wanted: int) -> None:
@@ -104,7 +105,7 @@ class Space:
 
     def make_room(self, with_reserve: bool) -> None:
         """Free what can be freed for the next commit. `tend` takes the reserve back after it."""
-        self._unlooked = LOOK_EVERY_BYTES
+        self._until_tended = 0
         if with_reserve:
             # Overwriting the pages that it frees would need as much log as they hold.
             self._writer.execute("PRAGMA secure_delete = FAST")

@@ -3,13 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import chain
+from math import nan
 from typing import Any, NamedTuple
 
 from turnlane.core.limits import MIB
 from turnlane.core.machine.tables import Scan, Table, Writes
 from turnlane.store import queries
 
-RUN_ROWS = 500
+RUN_ROWS = 512
+GROUP_ROWS = (16, 4, 1)
 SLOW_BYTES = MIB
 
 
@@ -26,15 +29,18 @@ def select(source: Table[Any] | Scan[Any]) -> str:
 
 
 @cache
-def _insert(table: Table[Any], or_update: bool) -> str:
-    return numbered(f"{queries.insert(table)} {queries.or_update(table) if or_update else ''}")[0]
+def _insert(table: Table[Any], or_update: bool, rows: int) -> str:
+    row = f"({', '.join('?' * (len(table.columns) + 1))})"
+    values = f"({', '.join(table.columns)}, doc) VALUES {', '.join([row] * rows)}"
+    return f"INSERT INTO {table.name} {values} {queries.or_update(table) if or_update else ''}"
 
 
 class Run(NamedTuple):
-    """A statement to run once for each of `rows`. A `slow` one may take many milliseconds."""
+    """A statement to run once for each of `parameters`. A `slow` one may take many milliseconds."""
 
     statement: str
-    rows: Sequence[Sequence[Any]]
+    parameters: Sequence[Sequence[Any]]
+    rows: int = 1
     size: int = 0
     slow: bool = False
 
@@ -43,17 +49,34 @@ def runs(writes: Writes) -> Iterator[Run]:
     """One commit's writes, encoded a few hundred rows at a time."""
     for or_update, tables in ((False, writes.inserts), (True, writes.upserts)):
         for table, records in tables.items():
-            columns, encode = table.columns_of, table.encode
             for start in range(0, len(records), RUN_ROWS):
                 some = records[start : start + RUN_ROWS]
-                docs = list(map(encode, some))
+                docs = list(map(table.encode, some))
                 size = sum(map(len, docs))
-                # sqlite3 binds a bytearray directly, and bytes only after looking for an adapter.
+                # sqlite3 looks for an adapter before it binds bytes or None, which is slow.
+                # It binds a bytearray at once, and NaN, which SQLite stores as NULL.
+                columns = [
+                    [nan if value is None else value for value in column]
+                    if None in column
+                    else column
+                    for column in zip(*map(table.columns_of, some), strict=True)
+                ]
                 bound = docs if size > SLOW_BYTES else map(bytearray, docs)
-                rows = [(*columns(record), doc) for record, doc in zip(some, bound, strict=True)]
-                yield Run(_insert(table, or_update), rows, size, size > SLOW_BYTES)
+                values = list(chain.from_iterable(zip(*columns, bound, strict=True)))
+                yield from _grouped(table, or_update, values, size)
     for table, keys in writes.deletes.items():
-        yield Run(numbered(queries.delete(table))[0], keys)
+        yield Run(numbered(queries.delete(table))[0], keys, len(keys))
     for name, parameters in writes.sweeps:
         for statement, count in map(numbered, queries.SWEEPS[name]):
             yield Run(statement, [parameters[:count]], slow=writes.slow)
+
+
+def _grouped(table: Table[Any], or_update: bool, values: list[Any], size: int) -> Iterator[Run]:
+    """Several rows share a statement, since starting one costs about as much as a row does."""
+    start, slow = 0, size > SLOW_BYTES
+    for rows in GROUP_ROWS:
+        width = rows * (len(table.columns) + 1)
+        groups = [values[at : at + width] for at in range(start, len(values) - width + 1, width)]
+        if groups:
+            yield Run(_insert(table, or_update, rows), groups, len(groups) * rows, size, slow)
+            start, size = start + len(groups) * width, 0

@@ -246,11 +246,13 @@ class _Writing(_Reading):
                     # Filling the disk with a log that cannot be committed would fail others too.
                     if run.size and not store.space.has_room_for(run.size):
                         return False
-                    await store.in_thread(self._connection.executemany, run.statement, run.rows)
+                    await store.in_thread(
+                        self._connection.executemany, run.statement, run.parameters
+                    )
                     slow = True
                 else:
-                    self._connection.executemany(run.statement, run.rows)
-                    self._unpaused += len(run.rows)
+                    self._connection.executemany(run.statement, run.parameters)
+                    self._unpaused += run.rows
                     if self._unpaused > PAUSE_ROWS:
                         await self._pause()
             await store.sync(slow=slow)
