@@ -14,9 +14,16 @@ import pytest
 from tests.support.agents import Puppet
 from tests.support.clock import Clock
 from tests.support.rig import Rig
+from tests.support.rows import Rows
 
 LEFT_OUT = pytest.StashKey[Counter[str]]()
-PROGRAMS = {"postgres": "PostgreSQL", "chromium": "Chromium", "node": "Node.js 22 or later"}
+PROGRAMS = {
+    "postgres": "PostgreSQL",
+    "chromium": "Chromium",
+    "node": "Node.js 22 or later",
+    "pgbouncer": "PgBouncer",
+    "unshare": "a mount namespace, to make a small disk in",
+}
 
 
 @functools.cache
@@ -25,6 +32,12 @@ def installed(marker: str) -> bool:
         from tests.support import postgres
 
         return postgres.available()
+    if marker == "pgbouncer":
+        return shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin") is not None
+    if marker == "unshare":
+        from tests.support import disk
+
+        return disk.available()
     if marker == "chromium":
         return any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
     if not (node := shutil.which("node")):
@@ -90,6 +103,11 @@ def db(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[str]:
         server = request.getfixturevalue("cluster")
         yield (url := server.fresh_url())
         server.drop(url)
+
+
+@pytest.fixture
+def rows(request: pytest.FixtureRequest, db: str) -> Rows:
+    return Rows(db, request.getfixturevalue("cluster") if "://" in db else None)
 
 
 @pytest.fixture

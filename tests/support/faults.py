@@ -3,10 +3,20 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from tests.support.clock import Clock
 from turnlane.core.errors import StoreUnavailable
+from turnlane.core.machine.tables import DoesNotFit
+
+
+class Cost(NamedTuple):
+    rows: int
+    size: int
+
+
+def total(costs: list[Cost]) -> Cost:
+    return Cost(sum(cost.rows for cost in costs), sum(cost.size for cost in costs))
 
 
 class Gate:
@@ -22,11 +32,16 @@ class Faults:
 
     Set `full` and every commit fails; set `gone` and no transaction begins either. `commits` and
     `failures` hold the loop's time at each. `watch` is called with "before" and "after" each.
+    A commit of more than `room` bytes does not fit. `written` has the rows and bytes of each one,
+    and `loaded` those of each load or query.
     """
 
     def __init__(self, clock: Clock | None = None) -> None:
         self.full = False
         self.gone = False
+        self.room: int | None = None
+        self.written: list[Cost] = []
+        self.loaded: list[Cost] = []
         self.commits: list[float] = []
         self.failures: list[float] = []
         self.watch: Callable[[str], None] = lambda moment: None
@@ -52,10 +67,14 @@ class Faults:
         return gate
 
     def heal(self) -> None:
-        self.full = self.gone = False
+        self.full, self.gone, self.room = False, False, None
         self._plan.clear()
 
-    async def commit(self, transaction: Any, *arguments: Any, **keywords: Any) -> Any:
+    async def commit(self, transaction: Any, writes: Any, *arguments: Any) -> Any:
+        tables = [*writes.inserts.items(), *writes.upserts.items()]
+        sizes = [len(table.encode(record)) for table, records in tables for record in records]
+        if self.room is not None and sum(sizes) > self.room:
+            raise DoesNotFit("a test said so")
         fault = self._plan.pop(0) if self._plan else None
         if isinstance(fault, Gate):
             fault.reached.set()
@@ -64,7 +83,8 @@ class Faults:
         if self.full or self.gone or fault == "before":
             raise self.failure()
         self.watch("before")
-        result = await transaction.commit(*arguments, **keywords)
+        result = await transaction.commit(writes, *arguments)
+        self.written.append(Cost(len(sizes), sum(sizes)))
         self.watch("after")
         if fault == "after":
             raise self.failure()
@@ -88,8 +108,19 @@ class _Wrapper:
 
 
 class _Transaction(_Wrapper):
-    async def commit(self, *arguments: Any, **keywords: Any) -> Any:
-        return await self._faults.commit(self._inner, *arguments, **keywords)
+    async def commit(self, *arguments: Any) -> Any:
+        return await self._faults.commit(self._inner, *arguments)
+
+    async def load(self, needs: Any) -> Any:
+        found = await self._inner.load(needs)
+        docs = [doc for each in found for doc in (each if type(each) is list else [each]) if doc]
+        self._faults.loaded.append(Cost(len(docs), sum(map(len, docs))))
+        return found
+
+    async def query(self, *arguments: Any) -> Any:
+        rows = await self._inner.query(*arguments)
+        self._faults.loaded.append(Cost(len(rows), 0))
+        return rows
 
 
 class _Store(_Wrapper):

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Raw, Struct
 
 from turnlane.core import limits
-from turnlane.core.errors import Invalid, TooLarge
+from turnlane.core.errors import Invalid
 from turnlane.core.records import EMPTY, NULL, File
 from turnlane.core.types import Upload
 
@@ -75,7 +75,7 @@ def checked(
 
 def _attach(content: Content, attachments: Sequence[Upload]) -> None:
     if len(attachments) > limits.ATTACHMENTS:
-        raise TooLarge(f"A message takes at most {limits.ATTACHMENTS} attachments. Send fewer.")
+        raise limits.too_many_attachments()
     room = limits.ATTACHMENT_BYTES
     for upload in attachments:
         file = _file(upload)

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import re
+from itertools import repeat
 from typing import Any, get_args
 
 import msgspec
@@ -31,6 +32,7 @@ RENDER_S = 5.0
 #: A stored time that is further ahead than this means that the clock was set back.
 CLOCK_SLACK_S = 0.05
 
+_ALWAYS_JSON = frozenset({str, int, bool, type(None)})
 _UNFIT = re.compile(r"[\x00-\x1f\x7f-\x9f/\ud800-\udfff]")
 _ESCAPED = re.compile(r"[\x00-\x1f\x7f-\x9f/%\ud800-\udfff]")
 
@@ -119,11 +121,11 @@ def check_json(what: str, value: object, limit: int, depth: int = RESULT_DEPTH) 
 
 def _children(what: str, level: list[Any], remaining: int, depth: int) -> list[Any]:
     children: list[Any] = []
-    for node in level:
+    for node in [node for node in level if type(node) not in _ALWAYS_JSON]:
         if isinstance(node, dict | list | tuple):
             if not remaining:
                 raise Invalid(f"The {what} is nested more than {depth} levels deep. Flatten it.")
-            if isinstance(node, dict) and not all(isinstance(key, str) for key in node):
+            if isinstance(node, dict) and not all(map(isinstance, node, repeat(str))):
                 raise Invalid(f"The {what} is not JSON: its keys must be strings.")
             children += node.values() if isinstance(node, dict) else node
         elif isinstance(node, float) and not math.isfinite(node):
@@ -159,6 +161,10 @@ def check_count(what: str, value: object, least: int, most: int = 2**62) -> int:
         upper = f" to {most:,}" if most < 2**62 else ""
         raise Invalid(f"`{what}` must be a whole number from {least}{upper}, not {value!r:.60}.")
     return value
+
+
+def too_many_attachments() -> TooLarge:
+    return TooLarge(f"A message takes at most {ATTACHMENTS} attachments. Send fewer.")
 
 
 def too_large(what: str, limit: int) -> TooLarge:

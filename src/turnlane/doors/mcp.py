@@ -50,6 +50,7 @@ _REASONS: dict[Reason | None, str] = {
     "render": "an event's source",
     "person": "a person, such as their answer to the agent's question",
     "resolution": "a person to resolve an uncertain step",
+    "store": "a fault in the server's store to clear",
 }
 _ENDS = {
     "held": "It is held: it will not start unless a person sends it. Do not wait for it.",

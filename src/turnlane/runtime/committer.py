@@ -18,6 +18,7 @@ from turnlane.core.errors import (
     StoreUnavailable,
 )
 from turnlane.core.lanes.bulk import FinishBulkWork
+from turnlane.core.limits import KIB
 from turnlane.core.machine.batch import Batch, Decision
 from turnlane.core.machine.command import Command, is_conversation
 from turnlane.core.machine.effects import Owner
@@ -36,6 +37,8 @@ log = logging.getLogger("turnlane")
 T = TypeVar("T")
 
 CONFLICT_TRIES = 4
+#: If a caller's command no larger than this does not fit, the disk is full for everyone.
+SMALL_BYTES = 16 * KIB
 
 
 class Stage(Planner, Hinter, Protocol):
@@ -321,9 +324,10 @@ class Committer:
             self._fail(suspects, StoreUnavailable(f"The store refused this: {described(error)}."))
 
     def _lacks_room(self, alone: list[Waiting], error: StoreUnavailable) -> None:
-        """If there is no room to set its conversation aside either, that shows the disk is full."""
+        """The engine's command is parked. If the disk is full, setting it aside fails in turn."""
         waiting = alone[0] if alone else None
-        if waiting and waiting.persistence == "once" and waiting.size > LARGE_BYTES:
+        if waiting and waiting.persistence == "once" and waiting.size > SMALL_BYTES:
+            self.tally.failed()
             waiting.refuse(error)
         elif waiting and waiting.persistence == "kept" and _has_conversation(waiting):
             self._blame(waiting, ConversationFault(str(error)))

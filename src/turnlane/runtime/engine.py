@@ -110,7 +110,7 @@ class Engine:
         ring = scheduler.ring
 
         self.doors = doors = Doors(host, committer, ring, settings.grace)
-        troubles = Troubles(committer, tasks)
+        troubles = Troubles(committer, tasks, ring)
         context = AttemptContext(committer, feed, slots, ring, settings.grace)
         self._attempts = attempts = Attempts(me.id, context, reader, troubles, run_agent)
         self._deliveries = deliveries = Deliveries(

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -26,8 +27,8 @@ class _Case:
 class Troubles:
     """Has one task for each conversation that this process has set aside, or has adopted."""
 
-    def __init__(self, committer: Committer, tasks: Tasks) -> None:
-        self._committer, self._tasks = committer, tasks
+    def __init__(self, committer: Committer, tasks: Tasks, healed: Callable[[], None]) -> None:
+        self._committer, self._tasks, self._healed = committer, tasks, healed
         self._cases: dict[str, _Case] = {}
 
     def __contains__(self, conversation: str) -> bool:
@@ -70,6 +71,7 @@ class Troubles:
             while self._committer.is_admitting:
                 with suppress(StoreUnavailable, ShuttingDown):
                     if await self._heals(conversation, case):
+                        self._healed()
                         return
                 if case.cause is None:  # an outage, and not the fault again
                     await asyncio.sleep(backoff(1))

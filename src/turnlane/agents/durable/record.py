@@ -21,6 +21,7 @@ UNCERTAIN = (
     "effect. Do not assume either: check, or ask the person, before you call it again."
 )
 NOT_RUN = "This call was not run."
+CLIPPED = "This call ran. Its result was too large to keep."
 
 T = TypeVar("T")
 
@@ -120,6 +121,8 @@ def from_partial(data: Any) -> Iterator[Response]:
             name = call_step(number, call)
             if result := load(finished.get(name), Result):
                 call.result = result.text
+            elif name in finished:
+                call.result = CLIPPED
             elif name in unfinished:
                 call.result = UNCERTAIN
         yield response

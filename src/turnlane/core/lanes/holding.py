@@ -85,10 +85,8 @@ def tell_to_end(state: State, lane: Lane, cause: Cause) -> None:
         live.ending = cause
         state.touch(lane)
         state.do(End(owner_of(lane), cause))
-        if not live.erased:
-            update = Update("turn.ending", lane=lane.name, turn=turn_id(lane.turn), cause=cause)
-            update.attempt = live.attempt
-            state.log(update)
+        id = turn_id(lane.turn)
+        state.log(Update("turn.ending", lane=lane.name, turn=id, attempt=live.attempt, cause=cause))
 
 
 def call_off_retry(state: State, lane: Lane, cause: Cause) -> None:

@@ -25,6 +25,7 @@ _WAITS = {
     "slot": "Queued: it runs when a worker is free.",
     "retry": "Queued: it runs after an earlier turn's retry.",
     "person": "Queued: an earlier turn is waiting for a person's answer.",
+    "store": "Queued: the server has set this conversation aside, and will try it again.",
 }
 _CUTS = {
     "error": "The agent raised an error",

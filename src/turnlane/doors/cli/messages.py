@@ -61,7 +61,10 @@ async def send(
         # A pipe gets the reply exactly, which `echo` would otherwise strip of its escapes.
         click.echo(inert(message.reply) if sys.stdout.isatty() else message.reply.encode())
     if wait and message.state != "answered":
-        click.echo(reports.why_report(message, await client.status(conversation)), err=True)
+        click.echo(
+            reports.why_report(message, await client.status(conversation, lane=message.lane)),
+            err=True,
+        )
         sys.exit(1)
 
 
@@ -71,7 +74,7 @@ async def _settled(client: Client, message: Message) -> Message:
     shown: list[Question] = []
     while not (await asyncio.wait([waiting], timeout=LOOK_S))[0]:
         with contextlib.suppress(TurnlaneError):  # Whether an outage is the end, `wait` decides.
-            status = await client.status(message.conversation)
+            status = await client.status(message.conversation, lane=message.lane)
             lane = status.lanes.get(message.lane)
             if lane and lane.questions and lane.questions != shown:
                 now = await client.message(message.conversation, message.id)
@@ -109,7 +112,7 @@ async def status(client: Client, conversation: str | None, as_json: bool, **whic
 async def why(client: Client, conversation: str, message: str) -> None:
     """Say what a message waits for, and the command that moves it."""
     found = await client.message(conversation, message)
-    click.echo(reports.why_report(found, await client.status(conversation)))
+    click.echo(reports.why_report(found, await client.status(conversation, lane=found.lane)))
 
 
 @click.command()

@@ -53,8 +53,9 @@ def waiting(reason: Reason, due: datetime | None) -> str:
 def lane_line(lane: LaneStatus) -> str:
     """A lane's state and counts."""
     state: str = lane.state
-    if lane.state == "waiting" and lane.waiting_for:
-        state = waiting(lane.waiting_for, lane.due)
+    if lane.waiting_for:
+        reason = waiting(lane.waiting_for, lane.due)
+        state = reason if state == "waiting" else f"{state}, {reason}"
     return ", ".join(filter(None, [state, "paused" * lane.paused, counts(lane)]))
 
 

@@ -59,8 +59,9 @@ def _app(
     by_path: dict[str, dict[str, routes.Operation]] = {}
     for operation in routes.OPERATIONS:
         by_path.setdefault(operation.path, {})[operation.method] = operation
+    uploads = reading.Uploads()
     api = [
-        Route(path, _endpoint(inbox, authorize, by_method), methods=list(by_method))
+        Route(path, _endpoint(inbox, authorize, by_method, uploads), methods=list(by_method))
         for path, by_method in by_path.items()
     ]
     app = Starlette(
@@ -92,24 +93,30 @@ class _Checked:
 
 
 def _endpoint(
-    inbox: "Inbox", authorize: access.Authorize | None, by_method: dict[str, routes.Operation]
+    inbox: "Inbox",
+    authorize: access.Authorize | None,
+    by_method: dict[str, routes.Operation],
+    uploads: reading.Uploads,
 ) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(request: Request) -> Response:
         operation = by_method.get(request.method) or by_method["GET"]  # HEAD comes with GET.
         call = Call(inbox, request, access.OPERATOR)
         if authorize is not None:
-            call.request, conversation = await _conversation_of(request, operation)
+            call.request, conversation = await _conversation_of(request, operation, uploads)
             call.access = await access.granted(authorize, call.request, conversation)
         if operation.operator and not call.access.operator:
             raise Forbidden("Only an operator may do this. Ask one.")
         arguments = dict(request.path_params)
         if operation.query:
             arguments["query"] = reading.parse_query(request.query_params, operation.query)
+        size = 0
         if operation.body:
-            body = await reading.read_body(call.request, operation.body)
+            body = await reading.read_body(call.request, operation.body, uploads)
+            size = len(body)
             arguments["body"] = reading.parse_body(body, operation.body)
             del body  # Up to 45 MiB that the commit need not wait beside.
-        answer = await operation.handler(call, **arguments)
+        with uploads.holding(size):
+            answer = await operation.handler(call, **arguments)
         if answer is None:
             return Response(status_code=204)
         if isinstance(answer, Response):
@@ -121,13 +128,13 @@ def _endpoint(
 
 
 async def _conversation_of(
-    request: Request, operation: routes.Operation
+    request: Request, operation: routes.Operation, uploads: reading.Uploads
 ) -> tuple[Request, str | None]:
     """The conversation that a request is about, and the request with its body still unread."""
     if operation.body is not shapes.Event:
         named = request.path_params.get("conversation")
         return request, named and check_id("conversation", named)
-    body = await reading.read_body(request, shapes.Event)
+    body = await reading.read_body(request, shapes.Event, uploads)
 
     async def again() -> dict[str, Any]:
         return {"type": "http.request", "body": bytes(body)}

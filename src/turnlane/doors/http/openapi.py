@@ -122,7 +122,7 @@ def _refusals(operation: Operation, schemas: Json) -> Json:
 def _health(schemas: Json) -> Json:
     return {
         "operationId": "health",
-        "summary": "Whether the inbox is open and its last commit worked",
+        "summary": "Whether the inbox is open, its last commit worked and its tasks are running",
         "security": [],
         "responses": {
             "200": {"description": "It is.", **_json(dict[str, str], schemas)},

@@ -15,6 +15,7 @@ from msgspec.structs import asdict
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
+from turnlane.core import limits
 from turnlane.core.errors import Invalid, TooLarge
 from turnlane.core.types import (
     Item,
@@ -29,7 +30,7 @@ from turnlane.core.types import (
 )
 from turnlane.doors.http import shapes
 from turnlane.doors.http.call import Call
-from turnlane.doors.http.reading import parse_meta, parse_query
+from turnlane.doors.http.reading import parse_query, parse_small
 from turnlane.doors.http.streams import event_stream
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
@@ -76,7 +77,7 @@ async def send(call: Call, conversation: str, body: shapes.Send) -> Message:
         lane=body.lane,
         mode=body.mode,
         attachments=_uploads(body.attachments),
-        meta=parse_meta(body.meta),
+        meta=parse_small("meta", body.meta, limits.META_BYTES),
     )
 
 
@@ -235,11 +236,18 @@ async def summaries(call: Call) -> Annotated[Response, Summary]:
 async def push(call: Call, source: str, body: shapes.Event) -> Receipt:
     """Push an event, or retract a subject."""
     place = body.conversation, source, body.id
+    content: dict[str, Any] = {
+        "initial": body.initial,
+        "deferred": body.deferred,
+        "data": parse_small("event's data", body.data, limits.NOTICE_DATA_BYTES),
+        "meta": parse_small("meta", body.meta, limits.META_BYTES),
+        "attachments": _uploads(body.attachments),
+    }
     if body.retract:
         if body.key is None:
             raise Invalid("A retraction needs the `key` of its subject.")
-        for name in ("initial", "deferred", "data", "meta", "attachments"):
-            if getattr(body, name):
+        for name, value in content.items():
+            if value:
                 raise Invalid(f"A retraction takes no `{name}`. Leave it out.")
         return await call.inbox.retract(
             *place, body.key, body.text, wake=body.wake, lane=body.lane, sender=body.sender
@@ -248,14 +256,10 @@ async def push(call: Call, source: str, body: shapes.Event) -> Receipt:
         *place,
         body.text,
         key=body.key,
-        initial=body.initial,
-        deferred=body.deferred,
-        data=body.data,
         wake=body.wake,
         lane=body.lane,
         sender=body.sender,
-        meta=body.meta,
-        attachments=_uploads(body.attachments),
+        **content,
     )
 
 

@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import errno
 import ipaddress
+import os
 import socket
+import weakref
 from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING
 
@@ -21,6 +23,8 @@ BACKLOG = 2048
 KEEP_ALIVE_S = 75
 #: What a stalled upload or watcher gets once the inbox has shut down.
 DRAIN_S = 1
+#: What the handlers have in all, to notice that their connections are gone.
+HANDLERS_S = 8
 
 
 def listen(host: str, port: int, token: str | None) -> socket.socket:
@@ -62,6 +66,23 @@ class _Server(uvicorn.Server):
         yield
 
 
+_SERVING: "weakref.WeakKeyDictionary[_Server, socket.socket]" = weakref.WeakKeyDictionary()
+
+
+def _let_go_of_sockets() -> None:
+    """In a child that an agent forks. If it outlived a kill, it would keep the port taken."""
+    for server, listener in list(_SERVING.items()):
+        connections = list(server.server_state.connections)
+        for each in (listener, *(c.transport.get_extra_info("socket") for c in connections)):
+            # Replaced and not closed, since the socket's object still has its number.
+            with contextlib.suppress(OSError, AttributeError), open(os.devnull, "rb") as null:
+                os.dup2(null.fileno(), each.fileno(), inheritable=False)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_let_go_of_sockets)
+
+
 @contextlib.asynccontextmanager
 async def serving(
     inbox: "Inbox", listener: socket.socket, token: str | None
@@ -79,9 +100,10 @@ async def serving(
             server_header=False,
             backlog=BACKLOG,
             timeout_keep_alive=KEEP_ALIVE_S,
-            timeout_graceful_shutdown=2 * DRAIN_S,
+            timeout_graceful_shutdown=HANDLERS_S,
         )
     )
+    _SERVING[server] = listener
     task = asyncio.create_task(server.serve([listener]), name="http")
     try:
         yield task

@@ -34,6 +34,8 @@ Id = Annotated[
     ),
 ]
 Text = Annotated[str, _described(description="At most 1 MiB of UTF-8.")]
+#: Raw, so that its size is known before millions of small values are built from it.
+RawObject = Annotated[Raw, _described(type=["object", "null"])]
 Position = Annotated[int, _described(minimum=0)]
 PageSize = Annotated[int, _described(minimum=1, maximum=limits.PAGE_ITEMS)]
 
@@ -65,8 +67,7 @@ class Send(Body):
     lane: Id = "main"
     mode: Mode | None = None
     attachments: list[Upload] = []
-    # Raw, so that its size is known before millions of small values are built from it.
-    meta: Annotated[Raw, _described(type=["object", "null"])] | UnsetType = UNSET
+    meta: RawObject | UnsetType = UNSET
 
 
 class Edit(Body):
@@ -137,11 +138,11 @@ class Event(Body):
     initial: bool = False
     retract: bool = False
     deferred: bool = False
-    data: Any = None
+    data: Raw | UnsetType = UNSET
     wake: bool = True
     lane: Id = "main"
     sender: str | None = None
-    meta: dict[str, Any] | None = None
+    meta: RawObject | UnsetType = UNSET
     attachments: list[Upload] = []
 
 

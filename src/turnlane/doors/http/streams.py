@@ -1,5 +1,6 @@
 """Updates as server-sent events."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from typing import Any
@@ -57,6 +58,10 @@ class _EventStream(EventSourceResponse):
                 await self._write(
                     {"type": "http.response.body", "body": bytes(frames), "more_body": True}
                 )
+                if watcher.ready:
+                    # A write seldom waits, and never once the client has gone. Without a pause a
+                    # long backlog would hold the loop, and not notice that.
+                    await asyncio.sleep(0)
 
 
 def _frame(update: msgspec.Struct) -> bytes:

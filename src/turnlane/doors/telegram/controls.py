@@ -120,6 +120,8 @@ def describe(lane: LaneStatus | None) -> str:
 
 def _activity(lane: LaneStatus) -> str:
     match lane.state:
+        case _ if lane.waiting_for == "store":
+            return "I cannot store my work in this chat just now. I will try again by myself."
         case "asking" if lane.questions:
             return waiting_for_answer(lane.questions[0])
         case "running":

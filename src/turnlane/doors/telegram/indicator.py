@@ -84,4 +84,4 @@ class Indicator:
 
 
 def _working(lane: LaneStatus) -> bool:
-    return lane.state == "running" or lane.waiting_for in ("window", "slot")
+    return lane.waiting_for in ((None,) if lane.state == "running" else ("window", "slot"))

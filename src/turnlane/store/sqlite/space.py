@@ -34,12 +34,23 @@ def is_full(error: sqlite3.Error) -> bool:
     return getattr(error, "sqlite_errorname", "") in names
 
 
+def _reserve_of(path: Path) -> Path:
+    return Path(f"{os.path.realpath(path)}.reserve")
+
+
+def make_room_to_open(path: Path) -> None:
+    """Opening makes the log and its index, which a full disk has no room for."""
+    with suppress(OSError):
+        if shutil.disk_usage(path).free < HEADROOM:
+            _reserve_of(path).unlink()
+
+
 class Space:
     """Its methods use the writer's connection, between transactions unless they say otherwise."""
 
     def __init__(self, path: Path, writer: sqlite3.Connection) -> None:
         self._path, self._writer = Path(os.path.realpath(path)), writer
-        self._reserve = Path(f"{self._path}.reserve")
+        self._reserve = _reserve_of(path)
         self._page_bytes = self._pragma("page_size")
         #: How much more may be written before the disk is looked at again.
         self._until_tended = 0

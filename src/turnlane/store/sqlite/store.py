@@ -65,6 +65,7 @@ class SqliteStore:
             raise
 
     def _connect(self) -> None:
+        space.make_room_to_open(self.path)
         self.writer = file.connect(self.path)
         # Another program's write lock must not stall the event loop for long.
         self.writer.execute("PRAGMA busy_timeout = 100")

@@ -113,7 +113,8 @@ class View:
         """Read the status, and say what the transcript has gained."""
         async with self._refreshing:
             try:
-                lane = (await self.client.status(self.conversation)).lanes.get(self.lane_name)
+                status = await self.client.status(self.conversation, lane=self.lane_name)
+                lane = status.lanes.get(self.lane_name)
                 await self._say_new_items()
             except NotFound:
                 lane, self._position = None, self._position or 0

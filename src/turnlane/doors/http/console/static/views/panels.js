@@ -17,6 +17,7 @@ export function turnPanels(conversation, ended) {
   const { turn } = lane;
   const cut = turn && ["interrupted", "failed"].includes(turn.state) && !ended.has(turn.id);
   return [
+    lane.waiting_for === "store" && setAside(),
     cut && cutTurn(conversation, lane, turn),
     lane.uncertain.map((step) => uncertain(conversation, step)),
     lane.questions.map((question) => asking(conversation, question)),
@@ -31,6 +32,9 @@ const panel = (key, tone, sign, title, ...content) =>
     h("h2", null, icon(sign), title),
     content,
   );
+
+const setAside = () =>
+  panel("store", "bad", "alert", t("update.conversation.set_aside"), h("p", null, t("wait.store")));
 
 /** @param {Conversation} conversation @param {Lane} lane @param {Turn} turn */
 function cutTurn(conversation, lane, turn) {
