@@ -6,9 +6,10 @@ from random import Random
 from typing import Any, cast
 
 from simulation import ledger as books
+from simulation.damage import ROOM_BYTES
 from simulation.ledger import Ledger, Promise
 from simulation.surfaces import check_items
-from simulation.weather import Weather
+from simulation.weather import VICTIM, Weather
 from turnlane import NoAnswer, NotDone, Outgoing, Reply, RetryLater, Turn, Uncertain, Undeliverable
 from turnlane.core.types import IfUncertain, Message
 
@@ -37,6 +38,11 @@ class Agents:
 
     def _trouble(self, share: float = 1.0) -> bool:
         return not self.weather.calm and self.random.random() < self.weather.agent_trouble * share
+
+    def _padding(self, turn: Turn) -> str:
+        """Now and then, enough to make what the victim writes too large for the disk."""
+        strikes = turn.conversation == VICTIM and self.random.random() < self.weather.oversize
+        return "." * ROOM_BYTES * strikes
 
     async def _think(self) -> None:
         if self.random.random() < 0.6:
@@ -69,6 +75,7 @@ class Agents:
     def _reply(self, turn: Turn, record: books.Turn) -> Reply:
         draw, name = self.random.random(), f"{turn.id}.{turn.attempt}"
         text = None if draw < 0.1 else f"reply from {turn.conversation} {name}"
+        text = text and text + self._padding(turn)
         record.replies[turn.attempt] = text
         hands_over = draw > 0.85 and not self.weather.calm
         return Reply(text, feedback=f"feedback from {name}" if hands_over else None)
@@ -131,7 +138,7 @@ class Agents:
                 allowed = step.may_run or (STEPS[name] == "rerun" and step.result is None)
                 self.check(allowed, ONCE, "the step {!r} of {} ran twice", name, turn.id)
                 step.may_run = False
-            step.results.append(result := self.ledger.name("result "))
+            step.results.append(result := self.ledger.name("result ") + self._padding(turn))
             await self._think()
             if self._trouble(0.3):
                 step.may_run = step.may_run or step.results[-1] == result

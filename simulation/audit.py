@@ -8,6 +8,7 @@ from turnlane import RetryLater
 from turnlane.core.types import Update
 
 KEPT, ONCE, MOVING, HELD, FIXED, TRUE = Promise
+AFTER_DELETE = ("lane.freed", "turn.ending")
 
 
 class Audit:
@@ -20,9 +21,11 @@ class Audit:
     def committed(self, log: Any) -> None:
         chat = self.ledger.conversation(log.conversation)
         first = log.seq - len(log.updates) + 1
-        forgotten = first == 1 and not chat.exists
+        forgotten = (first == 1 and not chat.exists) or (
+            chat.damaged and log.updates[-1].type == "conversation.deleted"
+        )
         self.check(first == chat.seq + 1 or forgotten, KEPT, "{} jumps to seq {}", chat.id, first)
-        chat.seq, chat.exists = log.seq, chat.exists or log.updates[0].type != "lane.freed"
+        chat.seq, chat.exists = log.seq, chat.exists or log.updates[0].type not in AFTER_DELETE
         for seq, update in enumerate(log.updates, first):
             chat.log[seq] = update.type
             if self.ledger.trace:
@@ -30,6 +33,11 @@ class Audit:
                 self.ledger.trace(f"    {chat.id} #{seq} {update.type} {fields}")
             if follow := getattr(self, update.type.replace(".", "_"), None):
                 follow(chat, chat.lane(update.lane or "main"), update)
+
+    def saved(self, conversation: Any) -> None:
+        """Bulk work goes on after its caller has gone, and is still what they asked for."""
+        chat = self.ledger.conversation(conversation.id)
+        chat.carried = {*(chat.carried or ()), *(+self.ledger.asked)} if conversation.bulk else None
 
     def _asked(self, *request: str) -> bool:
         return self.ledger.asked[request] > 0
@@ -69,12 +77,15 @@ class Audit:
 
     def message_released(self, chat: Conversation, lane: Lane, update: Update) -> None:
         entry = self._change(chat, update, "queued")
-        asked = self._asked("release", chat.id, entry.lane) or self._asked("send_now", entry.name)
+        release = ("release", chat.id, entry.lane)
+        asked = self._asked(*release) or release in (chat.carried or ())
+        asked = asked or self._asked("send_now", entry.name)
         self.check(asked, HELD, "nobody released {}", entry.name)
 
     def message_withdrawn(self, chat: Conversation, lane: Lane, update: Update) -> None:
         entry = self._change(chat, update, "withdrawn")
         asked = self._asked("withdraw", entry.name) or self._asked("discard", chat.id)
+        asked = asked or ("discard", chat.id) in (chat.carried or ())
         self.check(asked, KEPT, "nobody withdrew {}", entry.name)
 
     def message_read(self, chat: Conversation, lane: Lane, update: Update) -> None:

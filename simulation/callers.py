@@ -89,8 +89,8 @@ class Caller:
         found = (entry for entry in reversed(self.ledger.entries.values()) if entry.kind == kind)
         return next((entry for n, entry in enumerate(found) if n == skip), None)
 
-    async def send(self) -> None:
-        chat, lane = self._place()
+    async def send(self, place: tuple[Conversation, str] | None = None) -> None:
+        chat, lane = place or self._place()
         await self._send(self.ledger.new_entry("message", chat.id, lane))
 
     async def repeat(self) -> None:
@@ -167,7 +167,7 @@ class Caller:
         states = {"hold": ("queued",), "keep": (), "discard": UNREAD}[queue]
         asks: list[Request] = [(queue, chat.id)]
         call = self.call("stop", chat.id, lane=name, turn=turn, queue=queue, asks=asks)
-        await self._changes([] if turn else lane.messages(*states), call, HELD)
+        await self._changes([] if turn or chat.damaged else lane.messages(*states), call, HELD)
 
     async def resume(self, place: tuple[Conversation, str] | None = None) -> Any:
         chat, lane = place or self._place()

@@ -17,8 +17,9 @@ FIRST_LOOK_S = 1.0
 ROUNDS = 500
 
 
-async def settle(ledger: Ledger, workers: list[Worker]) -> None:
-    finished: set[str] = set()
+async def settle(ledger: Ledger, workers: list[Worker], *, without: str | None = None) -> None:
+    """Finish every conversation, or all but one."""
+    finished = {without} if without else set()
     for _ in range(ROUNDS):
         caller, statuses = await _come_to_rest(ledger, workers, finished)
         if caller is None or not statuses or ledger.broken:
@@ -30,12 +31,21 @@ async def settle(ledger: Ledger, workers: list[Worker]) -> None:
     ledger.check(False, MOVING, "a person's actions never finished the work")
 
 
+async def serve_the_others(ledger: Ledger, workers: list[Worker], victim: str) -> None:
+    """While one conversation is still damaged, each other one takes a new message and finishes."""
+    caller, _ = await _come_to_rest(ledger, workers, {victim})
+    for chat in list(ledger.conversations.values()) if caller else ():
+        if caller and chat.id != victim:
+            await caller.send((chat, "main"))
+    await settle(ledger, workers, without=victim)
+
+
 async def _come_to_rest(
     ledger: Ledger, workers: list[Worker], finished: set[str]
 ) -> tuple[Caller | None, list[Status]]:
     """Wait until nothing will happen by itself. No worker is restarted to get there."""
     quiet_s, pause_s, restless = 0.0, FIRST_LOOK_S, "no worker serves"
-    chats = ledger.conversations.values()
+    chats = [c for c in ledger.conversations.values() if not (c.damaged and c.id in finished)]
     while quiet_s < STRANDED_S and not ledger.broken:
         progress = sum(chat.seq for chat in chats)
         await asyncio.sleep(pause_s)
@@ -44,6 +54,9 @@ async def _come_to_rest(
             ids = [chat.id for chat in chats if chat.exists and chat.id not in finished]
             statuses = [await well[0].caller.call("status", id, asks=[]) for id in ids]
             restless = next(filter(None, map(_why_restless, statuses)), "")
+            restless = restless or (
+                "" if all(w.caller.inbox.healthy for w in well) else "unhealthy"
+            )
             if not (restless or +ledger.asked) and progress == sum(chat.seq for chat in chats):
                 return well[0].caller, statuses
         moved = progress != sum(chat.seq for chat in chats)

@@ -99,6 +99,10 @@ class Conversation:
     seq: int = 0
     exists: bool = False
     deletions: int = 0
+    #: Its rows may be unreadable, so a read may leave things out and Stop may hold them later.
+    damaged: bool = False
+    #: While it has bulk work left: what was being asked for when that began.
+    carried: set[tuple[str, ...]] | None = None
     lanes: dict[str, Lane] = field(default_factory=dict)
     turns: dict[str, Turn] = field(default_factory=dict)
     entries: dict[str, Entry] = field(default_factory=dict)

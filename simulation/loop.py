@@ -39,7 +39,7 @@ class Loop(asyncio.BaseEventLoop):
         super().__init__()
         self.elapsed = 0.0
         self._spins = 0
-        self._tasks: dict[asyncio.Task[Any], None] = {}
+        self._tasks: dict[asyncio.Task[Any], Process | None] = {}
 
     def time(self) -> float:
         return self.elapsed
@@ -47,24 +47,27 @@ class Loop(asyncio.BaseEventLoop):
     def spawn(self, process: Process, work: Coroutine[Any, Any, Any]) -> None:
         context = contextvars.Context()
         context.run(_PROCESS.set, process)
-        self._keep(super().create_task(work, context=context))
+        self._keep(super().create_task(work, context=context), process)
 
     def create_task(self, coro: Any, **options: Any) -> "asyncio.Task[Any]":
         if (context := options.get("context")) is not None and _PROCESS not in context:
             context.run(_PROCESS.set, _PROCESS.get())
-        return self._keep(super().create_task(coro, **options))
+        return self._keep(super().create_task(coro, **options), _PROCESS.get())
 
-    def _keep(self, task: "asyncio.Task[Any]") -> "asyncio.Task[Any]":
+    def _keep(self, task: "asyncio.Task[Any]", process: Process | None) -> "asyncio.Task[Any]":
         # Collecting a dead process's task would run its `finally` blocks, at no fixed moment.
         if len(self._tasks) % 512 == 511:
-            self._tasks = {kept: None for kept in self._tasks if not kept.done()}
-        self._tasks[task] = None
+            self._tasks = {kept: its for kept, its in self._tasks.items() if not kept.done()}
+        self._tasks[task] = process
         return task
 
     def thaw(self, process: Process) -> None:
         process.frozen = False
         self._ready.extend(process.parked)
         process.parked.clear()
+
+    def tasks_of(self, process: Process) -> "list[asyncio.Task[Any]]":
+        return [task for task in self.unfinished() if self._tasks[task] is process]
 
     def unfinished(self) -> "list[asyncio.Task[Any]]":
         return [task for task in self._tasks if not task.done()]

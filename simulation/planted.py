@@ -1,4 +1,4 @@
-"""`python -m simulation.planted`: plant ten faults, one at a time, and see each one caught.
+"""`python -m simulation.planted`: plant faults, one at a time, and see each one caught.
 
 Each is of a kind that a real agent product has had. It wraps one function of the product for the
 length of a search, and is given the real function first.
@@ -24,9 +24,12 @@ from turnlane.core.machine.command import AttemptCommand
 from turnlane.core.machine.state import State
 from turnlane.core.machine.tables import RECEIPTS, SUBJECTS
 from turnlane.core.reads import lookups, views
+from turnlane.core.records import TurnRow
 from turnlane.core.turns.steps import BeginStep
 from turnlane.core.workers.recovery import ColdStart
+from turnlane.runtime.committer import Committer
 from turnlane.runtime.scheduler import Agenda
+from turnlane.runtime.tasks import Tasks
 
 #: A fault that this many seeds do not show has escaped.
 SEEDS = 400
@@ -131,6 +134,31 @@ def forgotten_read(real: Wrapper, state: State, entry: Any) -> None:
     real(state, entry)
     for subject in state.known(SUBJECTS):
         subject.history = "none"
+
+
+@plant(State, "save")
+def forgotten_save(real: Wrapper, state: State, record: Any) -> None:
+    """A rule changes a turn's streamed length, and does not save it"""
+    if not (isinstance(record, TurnRow) and record.state == "running" and record.streamed[0]):
+        real(state, record)
+
+
+@plant(Committer, "_blame")
+def shared_backoff(real: Wrapper, committer: Committer, waiting: Any, error: Exception) -> None:
+    """One conversation's fault is taken for the store's, so every other waits with it"""
+    committer._fail([waiting], StoreUnavailable(str(error)))
+
+
+@plant(Tasks, "repeat")
+def silent_death(real: Wrapper, tasks: Tasks, *arguments: Any) -> None:
+    """A task that dies is not started again"""
+    real(tasks, *arguments)
+    tasks._cancelled = True
+
+
+@plant(State, "leave_pending")
+def dropped_remainder(real: Wrapper, state: State, work: Any) -> None:
+    """Stop holds only as many messages as one commit takes"""
 
 
 def main() -> int:

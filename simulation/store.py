@@ -12,9 +12,19 @@ from functools import cache
 from random import Random
 from typing import Any, Self
 
+from simulation.audit import Audit
+from simulation.damage import ROOM_BYTES
 from simulation.weather import Weather
 from turnlane.core.errors import StoreUnavailable
-from turnlane.core.machine.tables import UPDATES, Conflict, Need, Scan, Writes
+from turnlane.core.machine.tables import (
+    CONVERSATIONS,
+    UPDATES,
+    Conflict,
+    DoesNotFit,
+    Need,
+    Scan,
+    Writes,
+)
 from turnlane.store import queries
 from turnlane.store.contract import Row
 from turnlane.store.sqlite.file import migrate
@@ -30,16 +40,16 @@ def _empty() -> bytes:
 
 
 class Disk:
-    """What survives a crash. `committed` is told of each conversation's updates as they land."""
+    """What survives a crash. The `audit` is told of each commit as it lands."""
 
     def __init__(
         self,
         weather: Weather,
         random: Random,
         now: Callable[[], float],
-        committed: Callable[[Any], None],
+        audit: Audit,
     ) -> None:
-        self.weather, self.random, self.now, self.committed = weather, random, now, committed
+        self.weather, self.random, self.now, self.audit = weather, random, now, audit
         self.database = sqlite3.connect(":memory:", isolation_level=None, cached_statements=256)
         self.database.deserialize(_empty())
         self.stores: list[SimulatedStore] = []
@@ -49,6 +59,9 @@ class Disk:
 
     def apply(self, writes: Writes) -> None:
         database = self.database
+        for table, records in (*writes.inserts.items(), *writes.upserts.items()):
+            if self.weather.oversize and any(len(table.encode(r)) > ROOM_BYTES for r in records):
+                raise DoesNotFit("a row is too large")
         database.execute("BEGIN")
         try:
             for run in runs(writes):
@@ -59,7 +72,9 @@ class Disk:
         database.execute("COMMIT")
         self.commits += 1
         for log in writes.inserts.get(UPDATES, ()):
-            self.committed(log)
+            self.audit.committed(log)
+        for conversation in writes.upserts.get(CONVERSATIONS, ()):
+            self.audit.saved(conversation)
 
     def unlock(self, transaction: "Transaction") -> None:
         for conversation in transaction.locked:

@@ -11,7 +11,7 @@ _ENTRY_STATE = {"running": "read", "again": "read", "completed": "answered"}
 def check_status(ledger: Ledger, status: Status) -> None:
     """A status that has been overtaken on its way back says nothing about the present."""
     chat = ledger.conversation(status.id)
-    if status.seq == chat.seq:
+    if status.seq == chat.seq and not (chat.damaged or chat.carried is not None):
         pending = status.outbox.pending
         ledger.check(pending == len(chat.outbox), TRUE, "{} miscounts its outbox", chat.id)
         for name, lane in chat.lanes.items():
@@ -49,7 +49,7 @@ def _check_lane(ledger: Ledger, name: str, lane: Lane, shown: LaneStatus) -> Non
 
 def check_summary(ledger: Ledger, summary: Summary) -> None:
     chat = ledger.conversation(summary.id)
-    if summary.seq != chat.seq:
+    if summary.seq != chat.seq or (chat.damaged and chat.deletions):
         return
     lanes = chat.lanes.values()
     counted = tuple(

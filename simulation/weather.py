@@ -11,6 +11,8 @@ from typing import Any
 from turnlane import Policy
 
 RETENTION_S = 3600.0
+#: The one conversation that `poison` and `oversize` strike.
+VICTIM = "c0"
 
 
 @dataclass
@@ -40,6 +42,11 @@ class Weather:
     clock_jump: float
     agent_trouble: float
     delivery_trouble: float
+    poison: float
+    oversize: float
+    dying_task: float
+    #: Pieces and shares of a batch are a few rows, so that small queues need several.
+    small_pieces: bool
     calm: bool = False
 
     @classmethod
@@ -73,6 +80,10 @@ class Weather:
             clock_jump=sometimes(0.01, 0.03),
             agent_trouble=sometimes(0.1, 0.5),
             delivery_trouble=sometimes(0.1, 0.5),
+            poison=random.choice([0, 0, 0.02, 0.1]),
+            oversize=random.choice([0, 0, 0, 0.2]),
+            dying_task=sometimes(0.02, 0.1),
+            small_pieces=random.random() < 0.5,
         )
 
 

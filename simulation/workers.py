@@ -66,6 +66,16 @@ class Worker:
     def leaving(self) -> bool:
         return self._leave.is_set()
 
+    def lose_a_task(self, random: Random) -> None:
+        """End one of the tasks that it keeps running, wherever that has got to."""
+        tasks = [
+            t for t in self._loop.tasks_of(self.process) if t.get_name().startswith("turnlane ")
+        ]
+        if tasks and not self.process.frozen:
+            task = random.choice(tasks)
+            self._say(f"loses the task {task.get_name()!r}")
+            task.cancel()
+
     def crash(self) -> None:
         self._end("is killed")
 

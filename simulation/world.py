@@ -5,6 +5,7 @@ import contextvars
 import itertools
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from random import Random
@@ -15,18 +16,33 @@ from simulation import calm
 from simulation.agents import Agents
 from simulation.audit import Audit
 from simulation.callers import MIX
+from simulation.damage import Damage
 from simulation.ledger import Ledger, Promise
 from simulation.loop import Loop, Process, Stuck
+from simulation.saving import check_saved
 from simulation.store import Disk
-from simulation.weather import Weather
+from simulation.weather import VICTIM, Weather
 from simulation.workers import Worker
+from turnlane.core.history import erasure
+from turnlane.core.lanes import visiting
+from turnlane.core.machine import state
 from turnlane.core.machine.batch import Batch, Decision
 from turnlane.core.machine.command import Command
+from turnlane.core.machine.tables import Writes
+from turnlane.runtime import queue
 
 EPOCH = 1_800_000_000.0
 #: A short storm reaches its calm often, and is a short story to read.
 STORM_BURSTS = 200
+#: The longest backoff of a conversation that is set aside, and the time to take it up.
+HEALING_S = 130
 CLOCK_JUMPS_S = (-86_400, -30, -1, 1, 30, 4000)
+SMALL_PIECES = [
+    (state, "PIECE_ROWS", 2),
+    (visiting, "PIECE_LANES", 1),
+    (erasure, "ERASE_ROWS", 20),
+    (queue, "SHARE_COMMANDS", 4),
+]
 
 
 @dataclass(frozen=True)
@@ -52,8 +68,15 @@ def run(seed: int, trace: Callable[[str], None] | None = None) -> Outcome:
         next(commands)
         return add(batch, command)
 
-    ledger = world.ledger
-    with world, mock.patch.object(Batch, "add", counted):
+    def checked(batch: Batch) -> Writes:
+        gathered = writes(batch)
+        check_saved(ledger, batch)
+        return gathered
+
+    ledger, writes = world.ledger, Batch.writes
+    with world, mock.patch.multiple(Batch, add=counted, writes=checked), ExitStack() as sizes:
+        for module, name, size in SMALL_PIECES if world.weather.small_pieces else ():
+            sizes.enter_context(mock.patch.object(module, name, size))
         try:
             world.loop.run_until_complete(world.play())
         except Stuck as stuck:
@@ -71,6 +94,9 @@ class _Alarm(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         error = record.exc_info and record.exc_info[1]
+        about = self._ledger.conversations.get(getattr(record, "conversation", ""))
+        if about and about.damaged and not error:
+            return  # it has been set aside for a fault that the simulator made
         self._ledger.check(False, Promise.MOVING, "{}: {!r}", record.getMessage(), error)
 
 
@@ -87,7 +113,10 @@ class World:
             trace=trace and (lambda line: trace(f"{self.loop.elapsed:9.3f} {line}")),
         )
         self.ledger.age = lambda: self.loop.elapsed + self._jumped_forward
-        self.disk = Disk(self.weather, self.random, self._now, Audit(self.ledger).committed)
+        self.disk = Disk(self.weather, self.random, self._now, Audit(self.ledger))
+        self.damage = Damage(self.disk.database, self.ledger, self.random)
+        self.victim = self.ledger.conversation(VICTIM)
+        self.victim.damaged = bool(self.weather.poison or self.weather.oversize)
         self.agents = Agents(self.ledger, self.weather, self.random)
         self.workers: list[Worker] = []
         self.crashes = 0
@@ -124,6 +153,12 @@ class World:
         self.agents.calmed.set()
         if self.ledger.trace:
             self.ledger.trace("== the faults stop")
+        if self.victim.damaged:
+            await calm.serve_the_others(self.ledger, self.workers, VICTIM)
+            self.damage.repair()
+            self.weather.oversize = 0
+            await asyncio.sleep(HEALING_S)
+            self.victim.damaged = False
         await calm.settle(self.ledger, self.workers)
 
     async def _storm(self) -> None:
@@ -153,9 +188,15 @@ class World:
             self._jumped_forward += max(jump, 0)
             if self.ledger.trace:
                 self.ledger.trace(f"== the clock jumps by {jump} s")
+        if random.random() < weather.poison:
+            self.damage.poison()
+        elif random.random() < weather.poison:
+            self.damage.repair()
         if not self.workers:
             return
         worker = random.choice(self.workers)
+        if random.random() < weather.dying_task:
+            worker.lose_a_task(random)
         if random.random() < weather.crash:
             worker.crash()
         elif random.random() < weather.shutdown:

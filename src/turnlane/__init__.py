@@ -30,7 +30,7 @@ from turnlane.core.errors import (
 from turnlane.core.limits import escape_id
 from turnlane.core.policy import Policy
 from turnlane.core.types import Access, Attachment, Item, Message, Reply, Status, Update
-from turnlane.inbox.inbox import Inbox
+from turnlane.inbox import Inbox
 from turnlane.runtime.outgoing import Outgoing
 from turnlane.runtime.turn import Turn
 

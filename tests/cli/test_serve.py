@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import os
 import signal
+import socket
 import sqlite3
 import subprocess
 
@@ -113,3 +115,47 @@ async def test_sigterm_gives_the_grace_period_and_exits_0_with_streams_open(tmp_
         assert (await client.message("brief", brief.id)).reply == "echo brief"
         cut = (await client.status("cut")).lanes["main"]
         assert (cut.state, cut.turn.cause, cut.held) == ("interrupted", "restart", 1)
+
+
+FORKING = """
+import asyncio, multiprocessing, os
+from concurrent.futures import ProcessPoolExecutor
+
+pool = ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
+
+async def agent(turn):
+    return str(await asyncio.get_running_loop().run_in_executor(pool, os.getpid))
+"""
+
+
+async def test_a_pool_that_the_agent_has_forked_keeps_no_port_or_store_after_a_kill(tmp_path):
+    (tmp_path / "bot.py").write_text(FORKING)
+    with Server(tmp_path, "--agent", "bot:agent") as server:
+        async with server.client() as client:
+            child = int((await client.wait(await client.send("c", "hi"))).reply)
+            try:
+                server.restart()
+                assert (await client.status("c")).lanes["main"].state == "idle"
+            finally:
+                os.kill(child, signal.SIGKILL)
+
+
+FLOODING = """
+async def agent(turn):
+    for _ in range(60):
+        await turn.stream("x" * 100_000)
+"""
+
+
+async def test_sigterm_with_stalled_watchers_is_silent(tmp_path):
+    (tmp_path / "bot.py").write_text(FLOODING)
+    with Server(tmp_path, "--agent", "bot:agent") as server, contextlib.ExitStack() as watchers:
+        for _ in range(300):
+            watcher = watchers.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            watcher.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+            watcher.sendall(b"GET /v1/conversations/c/updates HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            assert watcher.recv(12) == b"HTTP/1.1 200"
+        client = server.client()
+        await client.wait(await client.send("c", "hi"))
+        assert server.terminate() == 0
+        assert server.log.splitlines() == [f"turnlane is serving at {server.url}"]

@@ -3,8 +3,12 @@
 import asyncio
 import json
 import random
+import tracemalloc
 
 import pytest
+
+from turnlane import TooLarge
+from turnlane.doors.http import reading, shapes
 
 MIB = 2**20
 TEXT = "Grüße,\r\n世界 🙂\x00\u2028"
@@ -114,3 +118,29 @@ async def test_no_mangled_body_makes_the_server_fail(http, chat):
             assert response.status_code < 500, body
             statuses.add(response.status_code)
     assert {200, 202, 400} <= statuses
+
+
+@pytest.mark.parametrize("shape", [shapes.Send, shapes.Event])
+def test_a_million_attachments_are_refused_without_being_built(shape):
+    body = b'{"attachments": [%b]}' % b",".join([b'{"media_type":"a/b","url":"u"}'] * 1_000_000)
+    tracemalloc.start()
+    try:
+        with pytest.raises(TooLarge, match="at most 100 attachments"):
+            reading.parse_body(body, shape)
+        assert tracemalloc.get_traced_memory()[1] < MIB
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(("count", "status"), [(100, 202), (101, 413), (200_000, 413)])
+async def test_the_limit_on_attachments_is_the_same_in_a_long_body(post, count, status):
+    files = [{"media_type": "a/b", "url": "u"}] * count
+    assert (
+        await post(json.dumps({"attachments": files, "text": "x" * 100_000}))
+    ).status_code == status
+
+
+@pytest.mark.parametrize("field", ["meta", "data"])
+async def test_an_events_huge_json_is_too_large(http, chat, field):
+    event = {"id": "e", "conversation": chat, "key": "k", "deferred": True, field: {"a": [0] * MIB}}
+    assert (await http.post("/v1/sources/s/events", json=event)).status_code == 413

@@ -4,25 +4,40 @@ import asyncio
 import hashlib
 import json
 import shutil
-import sqlite3
-from contextlib import closing
+import subprocess
+import sys
 
 import msgspec
 import pytest
 
-from tests.release.write_format import FILE, FORMATS, NOW, TEXT, read_all
+from tests.release import write_format
+from tests.release.write_format import AFTER_LEASE, FILE, FORMATS, NOW, TEXT, read_all
+from tests.support.server import DEADLINE_S, ROOT
 from turnlane import Inbox, Stale
 from turnlane.core.machine.tables import TABLES
 from turnlane.runtime.seams import Seams
 from turnlane.store import migrations
 
 RELEASED = sorted(path.stem for path in FORMATS.glob("*.db"))
-SCRIPTS = {"sqlite": ["1b8e42aeb73e058b"], "postgres": ["22bf6e9fd1388a6c"]}
+SCRIPTS = {
+    "sqlite": {"0001_tables.sql": "1b8e42aeb73e058b"},
+    "postgres": {"0001_tables.sql": "22bf6e9fd1388a6c"},
+}
 
 
 @pytest.fixture(params=RELEASED)
-def stored(request, tmp_path):
-    return shutil.copy(FORMATS / f"{request.param}.db", tmp_path / f"{request.param}.db")
+def format(request):
+    return request.param
+
+
+@pytest.fixture
+def stored(request, db, format):
+    """`db`, filled as that format's release left it."""
+    if "://" in db:
+        request.getfixturevalue("cluster").restore(FORMATS / f"{format}.sql", db)
+    else:
+        shutil.copy(FORMATS / f"{format}.db", db)
+    return db
 
 
 def within(old, new):
@@ -34,31 +49,47 @@ def within(old, new):
     return new
 
 
-def test_the_present_format_is_stored_with_every_kind_of_row(tmp_path):
-    path = shutil.copy(FORMATS / f"{len(migrations.scripts('sqlite'))}.db", tmp_path)
-    with closing(sqlite3.connect(path)) as database:
-        for table in TABLES:
-            docs = [doc for (doc,) in database.execute(f"SELECT doc FROM {table.name}")]
-            assert [table.decode(doc) for doc in docs], table.name
+async def test_the_next_formats_fixture_will_have_every_kind_of_row(db, rows):
+    assert (await write_format.write(db, rows.counts)).keys() == {table.name for table in TABLES}
 
 
-def test_no_stored_field_has_been_renamed_or_dropped(stored):
-    with closing(sqlite3.connect(stored)) as database:
-        for table in (table for table in TABLES if table.name != "blobs"):
-            for (doc,) in database.execute(f"SELECT doc FROM {table.name}"):
-                old, new = json.loads(doc), json.loads(table.encode(table.decode(doc)))
-                assert within(old, new) == old
+def test_a_released_fixture_has_every_kind_of_row(stored, rows):
+    tables = "SELECT name FROM sqlite_master WHERE type = 'table'"
+    if "://" in stored:
+        tables = "SELECT tablename FROM pg_tables WHERE schemaname = 'turnlane'"
+    names = rows.sql(tables)
+    assert len(names) >= 21 and all(map(rows.count, names))
+
+
+async def test_no_stored_field_is_lost_on_the_way_to_a_record(stored, rows):
+    async with Inbox(stored, _seams=Seams(now=lambda: AFTER_LEASE)):
+        pass
+    hexed = "encode(doc, 'hex')" if "://" in stored else "hex(doc)"
+    for table in (table for table in TABLES if table.name != "blobs"):
+        for doc in map(bytes.fromhex, rows.sql(f"SELECT {hexed} FROM {table}")):
+            old, new = json.loads(doc), json.loads(table.encode(table.decode(doc)))
+            assert within(old, new) == old
 
 
 @pytest.mark.parametrize("dialect", SCRIPTS)
 def test_a_released_migration_never_changes(dialect):
-    digests = [hashlib.sha256(s.encode()).hexdigest()[:16] for s in migrations.scripts(dialect)]
-    assert digests[: len(SCRIPTS[dialect])] == SCRIPTS[dialect]
+    for name, digest in SCRIPTS[dialect].items():
+        assert hashlib.sha256(migrations.script(dialect, name).encode()).hexdigest()[:16] == digest
 
 
-async def test_it_reads_as_it_did(stored):
-    expected = json.loads((FORMATS / stored.with_suffix(".json").name).read_text())
-    async with Inbox(stored, _seams=Seams(now=lambda: NOW)) as inbox:
+async def test_a_migration_that_is_killed_at_any_point_leaves_a_store_that_opens(stored, format):
+    command = [sys.executable, "-m", "tests.release.kill_migrations", stored, format]
+    kills = subprocess.run(
+        command, cwd=ROOT, stdout=subprocess.PIPE, check=True, timeout=DEADLINE_S
+    )
+    assert int(kills.stdout) > 30
+    await test_it_reads_as_it_did(stored, format)
+
+
+async def test_it_reads_as_it_did(stored, format):
+    suffix, now = ("postgres.json", AFTER_LEASE) if "://" in stored else ("json", NOW)
+    expected = json.loads((FORMATS / f"{format}.{suffix}").read_text())
+    async with Inbox(stored, _seams=Seams(now=lambda: now)) as inbox:
         assert within(expected, await read_all(inbox)) == expected
         first = await inbox.message("done", "m1")
         assert (first.text, await first.attachments[0].read()) == (TEXT, FILE["data"])

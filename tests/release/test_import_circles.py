@@ -6,7 +6,7 @@ import grimp
 
 ALLOWED = {
     ("turnlane.inbox.inbox", "turnlane.doors.http"),
-    ("turnlane.runtime.turn", "turnlane.inbox.inbox"),
+    ("turnlane.runtime.turn", "turnlane.inbox"),
 }
 
 

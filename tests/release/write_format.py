@@ -1,6 +1,6 @@
-"""Stores a database of the present format, with every kind of row, and what was read from it.
+"""Writes a store of the present format with every kind of row, and what was read from it.
 
-Run it once for each format, before that format is released.
+Run it once for each format, as that format is released. It writes both kinds of store.
 """
 
 import asyncio
@@ -13,16 +13,19 @@ from unittest.mock import patch
 
 import msgspec
 
+from tests.support.postgres import Cluster
 from turnlane import Inbox, Policy, Reply, RetryLater, Undeliverable
 from turnlane.core.content import checked
 from turnlane.core.events import sources
 from turnlane.core.events.push import Push
 from turnlane.core.records import Origin
+from turnlane.core.workers.troubles import SetAside
 from turnlane.runtime.seams import Seams
 from turnlane.store import migrations
 
 FORMATS = Path(__file__).parent / "formats"
 NOW = 1_800_000_000.0
+AFTER_LEASE = NOW + 20
 TEXT = "Zoë \0 🌍\r\n"
 FILE = {"media_type": "image/png", "name": "dot.png", "data": b"\x89PNG\0\xff"}
 
@@ -32,6 +35,7 @@ async def agent(turn):
     match turn.text:
         case "charge":
             await turn.step("look", lambda: asyncio.sleep(0, {"price": 5}), input=[1])
+            await turn.step("read", lambda: asyncio.sleep(0, "long " * 2000))
             await turn.step("charge", fail, input={"amount": 5})
         case "ask":
             await turn.ask("go", "Go on?", ["yes", "no"])
@@ -75,6 +79,7 @@ async def fill_source(inbox, door):
     await door.port.submit(sources.Grant(*about, paths, {"pages": ["pushEvents"]}, True))
     await door.port.submit(sources.Register(*about, {"lobby": msgspec.Raw(b"{}")}, []))
     await door.port.remember("offset", 7)
+    await door.port.submit(SetAside("refused", "A fault."))
     inbox._engine.host.doors.discard(door.name)  # so that its render is left as an offer
     push = Push("wiki", "main", "wiki", "n1", checked("a page changed"), "page", deferred=True)
     await door.port.submit(msgspec.structs.replace(push, origin=Origin(door.name, "b1", "pages")))
@@ -108,22 +113,41 @@ async def read_all(inbox):
     return msgspec.to_builtins(found)
 
 
-async def main(folder):
-    name = FORMATS / str(len(migrations.scripts("sqlite")))
+async def write(db, snapshot):
+    """Fill a store, and call `snapshot()` while a turn runs, for what a SIGKILL would leave."""
     policy, seams, door = Policy("attended", follow=False), Seams(now=lambda: NOW), Source()
     options = {"policy": policy, "deliver": deliver, "doors": [door], "grace": 0, "_seams": seams}
-    async with Inbox(folder / "live.db", agent, **options) as inbox:
-        await fill(inbox)
-        await fill_source(inbox, door)
-        # Taken while a turn runs, so that it holds what a SIGKILL would leave.
+    # A worker's row names its host.
+    with patch("socket.gethostname", lambda: "host"):
+        async with Inbox(db, agent, **options) as inbox:
+            await fill(inbox)
+            await fill_source(inbox, door)
+            return snapshot()
+
+
+async def record(db, path, now):
+    async with Inbox(db, _seams=Seams(now=lambda: now)) as inbox:
+        path.write_text(json.dumps(await read_all(inbox), indent=1) + "\n")
+
+
+async def write_sqlite(folder, name):
+    def snapshot():
         with closing(sqlite3.connect(folder / "live.db")) as live:
             live.execute("VACUUM INTO ?", [str(folder / "cut.db")])
+
+    await write(folder / "live.db", snapshot)
     name.with_suffix(".db").write_bytes((folder / "cut.db").read_bytes())
-    async with Inbox(folder / "cut.db", _seams=seams) as inbox:
-        name.with_suffix(".json").write_text(json.dumps(await read_all(inbox), indent=1) + "\n")
+    await record(folder / "cut.db", name.with_suffix(".json"), NOW)
+
+
+async def write_postgres(cluster, name):
+    live, cut = cluster.fresh_url(), cluster.fresh_url()
+    name.with_suffix(".sql").write_text(await write(live, lambda: cluster.dump(live)))
+    cluster.restore(name.with_suffix(".sql"), cut)
+    await record(cut, name.with_suffix(".postgres.json"), AFTER_LEASE)
 
 
 if __name__ == "__main__":
-    # A worker's row names its host.
-    with tempfile.TemporaryDirectory() as scratch, patch("socket.gethostname", lambda: "host"):
-        asyncio.run(main(Path(scratch)))
+    with tempfile.TemporaryDirectory() as scratch, Cluster() as server:
+        asyncio.run(write_sqlite(Path(scratch), FORMATS / str(migrations.FORMAT)))
+        asyncio.run(write_postgres(server, FORMATS / str(migrations.FORMAT)))

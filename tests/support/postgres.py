@@ -30,7 +30,7 @@ def _binaries() -> Path | None:
     return next((f for f in folders if all((f / name).exists() for name in needed)), None)
 
 
-def _account() -> dict[str, Any]:
+def account() -> dict[str, Any]:
     """Who the server runs as, in `subprocess` keywords: PostgreSQL refuses to run as root."""
     if os.geteuid() != 0:
         return {}
@@ -41,7 +41,7 @@ def _account() -> dict[str, Any]:
     return {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])
@@ -118,19 +118,28 @@ class Cluster:
         flags = ["--no-psqlrc", "--quiet", "--tuples-only", "--no-align"]
         return self._run("psql", *flags, "--command", statement, url or self.url()).strip()
 
+    def dump(self, url: str) -> str:
+        """The store as plain SQL, without the comments and commands that name the server."""
+        flags = ["--schema=turnlane", "--no-owner", "--no-privileges", "--inserts"]
+        lines = self._run("pg_dump", *flags, url).splitlines(keepends=True)
+        return "".join(line for line in lines if line.strip() and not line.startswith(("--", "\\")))
+
+    def restore(self, dump: Path, url: str) -> None:
+        self._run("psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", f"--file={dump}", url)
+
     def log(self) -> str:
         return (self._folder / "log").read_text(errors="replace") if self._folder else ""
 
     def _initialise(self) -> Path:
         folder = self._folder = Path(tempfile.mkdtemp(prefix="turnlane-postgres-"))
-        if account := _account():
-            os.chown(folder, account["user"], account["group"])
+        if owner := account():
+            os.chown(folder, owner["user"], owner["group"])
         flags = ["--username=turnlane", "--auth=trust", "--encoding=UTF8", "--locale=C"]
-        self._run("initdb", *flags, "--no-sync", str(folder / "data"), cwd=folder, **account)
+        self._run("initdb", *flags, "--no-sync", str(folder / "data"), cwd=folder, **owner)
         (folder / "data" / "pg_hba.conf").write_text(
             "host all turnlane 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
         )
-        self.port = _free_port()
+        self.port = free_port()
         return folder
 
     def _launch(self, folder: Path) -> None:
@@ -144,7 +153,7 @@ class Cluster:
         command += [f"--{name}={value}" for name, value in settings.items()]
         with (folder / "log").open("ab") as log:
             self._server = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=folder, **_account()
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=folder, **account()
             )
 
     def _wait_until_ready(self) -> None:

@@ -141,7 +141,7 @@ def _say(code: str | None, value: Any) -> None:
 
 
 async def _serve(options: dict[str, Any], skew: float | None) -> None:
-    from turnlane.inbox.inbox import Inbox
+    from turnlane.inbox import Inbox
     from turnlane.runtime.seams import Seams
 
     faults = Faults()

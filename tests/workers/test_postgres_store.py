@@ -47,7 +47,7 @@ async def test_a_batch_takes_the_same_round_trips_whatever_its_size(wire):
     async with Inbox(wire.url) as inbox:
         # The least of a few: the first prepares its statements, and a poll may fall in any.
         few, many = [
-            min([await round_trips(count, f"{count}-{n}") for n in range(5)]) for count in (1, 300)
+            min([await round_trips(count, f"{count}-{n}") for n in range(5)]) for count in (1, 250)
         ]
     assert few == many == 5
 

@@ -10,6 +10,7 @@ from turnlane.core.errors import Invalid
 
 Preset = Literal["unattended", "attended"]
 YEAR_S = 365 * 86_400
+LONGEST_BACKOFF_S = 60.0
 Seconds = Annotated[float, Meta(ge=0, le=YEAR_S)]
 Count = Annotated[int, Meta(ge=1, le=1_000_000_000)]
 
@@ -43,7 +44,7 @@ PRESETS: dict[str, Rules] = {
 
 def backoff(failures: int) -> float:
     """The delay in seconds after this many failures in a row: 1, doubling to 60."""
-    return min(2.0 ** min(failures - 1, 6), 60.0)
+    return min(2.0 ** min(failures - 1, 6), LONGEST_BACKOFF_S)
 
 
 def preset_rules(name: object) -> Rules:

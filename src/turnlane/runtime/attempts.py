@@ -60,6 +60,12 @@ class Attempts:
                 Finish(owner.conversation, owner, Interrupted(effect.cause))
             )
 
+    def end_all(self, conversation: str) -> None:
+        """After a Delete, which cannot name the attempt of a lane whose row was unreadable."""
+        for owner, attempt in list(self._live.items()):
+            if owner.conversation == conversation:
+                attempt.end("stop")
+
     def answered(self, effect: Answered) -> None:
         attempt = self._live.get(effect.owner)
         waiting = attempt.asking.get(effect.question) if attempt else None

@@ -69,7 +69,7 @@ class Membership:
                 self._tasks.repeat("lease", self._wait_to_renew, self._renew)
         await self._doors.attach()
         if cold and (self._has_agent or self._lease is None):
-            await self._recoverer.reap()
+            await self._recoverer.reap(cold=True)
         if cold and self._has_agent:
             await self._recoverer.hold_waiting()
         await try_once(Define(GLOBAL, self._definitions, not self._has_agent))

@@ -46,7 +46,8 @@ class Performer:
         changed = batch.changed()
         self.feed.publish([state for state in changed if state.updates])
         for state in changed:
-            if state.conversation.closed is not None and state.updates:
+            if state.updates and state.updates[-1].type == "conversation.deleted":
+                self.attempts.end_all(state.id)
                 self.deliveries.cancel(state.id)
                 self.troubles.retry_now(state.id)
             if state.fault and not state.conversation.set_aside:

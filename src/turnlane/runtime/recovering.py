@@ -1,13 +1,15 @@
 """Finds the conversations that need the core's recovery rules, and submits them in pieces."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from itertools import islice
 from typing import Any
 
+from turnlane.core.errors import ConversationFault
 from turnlane.core.lanes.bulk import FinishBulkWork
 from turnlane.core.limits import CLOCK_SLACK_S
 from turnlane.core.machine.command import GLOBAL, Command
+from turnlane.core.policy import LONGEST_BACKOFF_S
 from turnlane.core.records import Definitions
 from turnlane.core.records.conversations import (
     HAS_BULK_WORK,
@@ -17,6 +19,7 @@ from turnlane.core.records.conversations import (
 )
 from turnlane.core.workers.definitions import MarkSettled
 from turnlane.core.workers.recovery import ColdStart, Reap, Resettle, ResettleDestination
+from turnlane.core.workers.troubles import SetAside
 from turnlane.runtime.committer import Committer
 from turnlane.runtime.deliveries import Deliveries
 from turnlane.runtime.reader import Reader
@@ -36,17 +39,29 @@ class Recoverer:
         self._committer, self._reader = committer, reader
         self._deliveries, self._troubles = deliveries, troubles
 
-    async def reap(self) -> None:
+    async def reap(self, *, cold: bool = False) -> None:
         """End what belonged to workers that are no longer known."""
         query = self._reader.query
-        await self._sweep(Reap(*row) for row in await query("orphaned_lanes"))
+        reaps = (Reap(*row) for row in await query("orphaned_lanes"))
+        await self._sweep(reaps, self._at_cold_start if cold else None)
         if gone := {worker for (worker,) in await query("orphaned_claims")}:
             await self._deliveries.review(gone.__contains__)
 
     async def hold_waiting(self) -> None:
         """After a cold start, hold the waiting lanes whose policy says so."""
         flags = HOLDS_AT_COLD_START if (await self._definitions()).settled else _TIMED
-        await self._sweep(ColdStart(id) for (id,) in await self._reader.query("flagged", flags))
+        ids = await self._reader.query("flagged", flags)
+        await self._sweep((ColdStart(id) for (id,) in ids), self._at_cold_start)
+
+    async def _at_cold_start(self, command: Command[Any]) -> None:
+        try:
+            await self._committer.try_once(command)
+        except ConversationFault as fault:
+            # What it is owed is stored, since another worker may be the one that sees it heal.
+            owed = SetAside(command.conversation, str(fault), owes_cold_start=True)
+            await self._committer.try_once(owed)
+            if isinstance(command, Reap):
+                await self._committer.try_or_park(command)
 
     async def resettle(self) -> None:
         """Work out the due times that a changed policy, or a clock set back, has left wrong."""
@@ -64,16 +79,21 @@ class Recoverer:
 
     async def take_up(self, overdue_s: float) -> None:
         """Go on with bulk work, and with troubles that are this long overdue for their next try."""
-        query = self._reader.query
-        for (id,) in await query("overdue_troubles", await self._reader.now() - overdue_s):
+        query, now = self._reader.query, await self._reader.now()
+        # One that is due later than any backoff was set aside before the clock was set back.
+        for (id,) in await query("overdue_troubles", now - overdue_s, now + 2 * LONGEST_BACKOFF_S):
             self._troubles.adopt(id)
         await self._sweep(FinishBulkWork(id) for (id,) in await query("flagged", HAS_BULK_WORK))
 
     async def _definitions(self) -> Definitions:
         return await self._reader.read(GLOBAL, lambda state: state.snapshot.definitions)
 
-    async def _sweep(self, commands: Iterable[Command[Any]]) -> None:
+    async def _sweep(
+        self,
+        commands: Iterable[Command[Any]],
+        submit: Callable[[Command[Any]], Awaitable[Any]] | None = None,
+    ) -> None:
         remaining = iter(commands)
         while some := list(islice(remaining, SWEEP_COMMANDS)):
             self._committer.must_be_admitting()
-            await asyncio.gather(*map(self._committer.try_or_park, some))
+            await asyncio.gather(*map(submit or self._committer.try_or_park, some))

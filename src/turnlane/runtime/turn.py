@@ -23,7 +23,7 @@ from turnlane.runtime.attempt import Attempt
 from turnlane.runtime.reader import Reader
 
 if TYPE_CHECKING:
-    from turnlane.inbox.inbox import Inbox
+    from turnlane.inbox import Inbox
 
 T = TypeVar("T")
 

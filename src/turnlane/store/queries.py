@@ -66,7 +66,9 @@ QUERIES = {
         WHERE value & $1 <> 0 AND flags = value AND updated > $2
     """,
     "later_destinations": "SELECT conversation, key FROM destinations WHERE due > $1",
-    "overdue_troubles": "SELECT conversation FROM troubles WHERE closed IS NULL AND due < $1",
+    "overdue_troubles": """
+        SELECT conversation FROM troubles WHERE closed IS NULL AND (due < $1 OR due > $2)
+    """,
     "orphaned_lanes": """
         SELECT conversation, name, worker FROM lanes
         WHERE worker IS NOT NULL AND worker NOT IN (SELECT id FROM workers)

@@ -76,13 +76,22 @@ class Scan(Generic[R]):
     """
 
     def __init__(
-        self, table: Table[R], prefix: str, order: str, *, back: bool = False, only: str = ""
+        self,
+        table: Table[R],
+        prefix: str,
+        order: str,
+        *,
+        back: bool = False,
+        only: str = "",
+        index: str = "",
     ) -> None:
         self.table = table
         self.prefix = tuple(prefix.split())
         self.order = order
         self.back = back
         self.only = only
+        #: The partial index's name, where SQLite would otherwise walk the table's own key.
+        self.index = index
 
     def __repr__(self) -> str:
         return f"{self.table} by {self.order}"
@@ -140,9 +149,9 @@ TABLE_OF: dict[type[records.Record], Table[Any]] = {table.record: table for tabl
 LINE = Scan(ENTRIES, "conversation lane line", "rank")
 LINE_BACK = Scan(ENTRIES, "conversation lane line", "rank", back=True)
 LANES_OF = Scan(LANES, "conversation", "name")
-ACTIVE_LANES = Scan(LANES, "conversation", "name", only="active = 1")
+ACTIVE_LANES = Scan(LANES, "conversation", "name", only="active = 1", index="lanes_active")
 DUE_LANES = Scan(LANES, "conversation", "due", only="active = 1 AND suspect = 0")
-LIVE_LANES = Scan(LANES, "conversation", "name", only="worker IS NOT NULL")
+LIVE_LANES = Scan(LANES, "conversation", "name", only="worker IS NOT NULL", index="lanes_live")
 ITEMS_OF = Scan(ITEMS, "conversation", "position")
 ITEMS_BACK = Scan(ITEMS, "conversation", "position", back=True)
 TURNS_BACK = Scan(TURNS, "conversation", "number", back=True)

@@ -116,6 +116,8 @@ class TroubleRow(Record):
     since: float
     due: float
     failures: int = 1
+    #: A cold start could not be applied to it, and must be before anything of it runs.
+    owes_cold_start: bool = False
     closed: float | None = None
 
 

@@ -10,7 +10,7 @@ from turnlane.core.policy import backoff
 from turnlane.core.records import TroubleRow
 from turnlane.core.turns.starting import Start
 from turnlane.core.types import Update
-from turnlane.core.workers.recovery import Resettle
+from turnlane.core.workers.recovery import ColdStart, Resettle
 
 #: Trouble that returns within this long of healing goes on from the backoff that it had reached.
 RELAPSE_S = 120.0
@@ -29,6 +29,7 @@ class SetAside(Command[float]):
     """Nothing of it starts or goes out until it has healed. Returns the seconds to the next try."""
 
     cause: str
+    owes_cold_start: bool = False
 
     traits = Traits(unconditional=True)
 
@@ -39,6 +40,7 @@ class SetAside(Command[float]):
         trouble, earlier = TroubleRow(state.id, self.cause, state.now, state.now), _trouble(state)
         if earlier and (earlier.closed is None or state.now - earlier.closed < RELAPSE_S):
             trouble.since, trouble.failures = earlier.since, earlier.failures + 1
+        trouble.owes_cold_start = self.owes_cold_start or bool(earlier and earlier.owes_cold_start)
         trouble.due += backoff(trouble.failures)
         state.save(trouble)
         if state.exists and not state.conversation.set_aside:
@@ -61,7 +63,9 @@ class Heal(Command[None]):
             raise state.fault
         _try_what_is_due(state)
         Resettle(state.id).apply(state)  # it may have missed a change of policy
-        trouble.closed = state.now
+        if trouble.owes_cold_start:
+            ColdStart(state.id).apply(state)
+        trouble.closed, trouble.owes_cold_start = state.now, False
         state.save(trouble)
         if state.conversation.set_aside:
             state.conversation.set_aside = False

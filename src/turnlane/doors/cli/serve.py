@@ -17,7 +17,7 @@ from turnlane.core.errors import Invalid
 from turnlane.doors.cli import config
 from turnlane.doors.cli.agent import choose
 from turnlane.doors.cli.operations import configure_logging
-from turnlane.inbox.inbox import Inbox
+from turnlane.inbox import Inbox
 
 #: What an agent that ignores its cancellation, or a thread of its own, may add to an exit.
 EXIT_S = 2

@@ -18,7 +18,7 @@ from turnlane.doors.http import access, console, openapi, reading, routes, shape
 from turnlane.doors.http.call import Call
 
 if TYPE_CHECKING:
-    from turnlane.inbox.inbox import Inbox
+    from turnlane.inbox import Inbox
 
 Check = Callable[[Scope], None]
 

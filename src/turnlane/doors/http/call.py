@@ -21,7 +21,7 @@ from turnlane.core.types import (
 )
 
 if TYPE_CHECKING:
-    from turnlane.inbox.inbox import Inbox
+    from turnlane.inbox import Inbox
 
 
 @dataclass(slots=True)

@@ -18,7 +18,7 @@ from turnlane.runtime.measures import Backlog, Measures
 from turnlane.runtime.tally import COMMIT_BUCKETS, Tally
 
 if TYPE_CHECKING:
-    from turnlane.inbox.inbox import Inbox
+    from turnlane.inbox import Inbox
 
 
 def endpoint(inbox: "Inbox") -> Callable[[Request], Awaitable[Response]]:

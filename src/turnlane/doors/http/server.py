@@ -16,7 +16,7 @@ from turnlane.core.errors import Invalid
 from turnlane.doors.http.app import standalone
 
 if TYPE_CHECKING:
-    from turnlane.inbox.inbox import Inbox
+    from turnlane.inbox import Inbox
 
 BACKLOG = 2048
 #: Longer than the idle time of common proxies and clients, so that they close first.

@@ -82,7 +82,9 @@ async def connect(url: str) -> "asyncpg.Connection[Any]":
     return connection
 
 
-async def migrate(connection: "asyncpg.Connection[Any]", where: str, *, is_worker: bool) -> None:
+async def migrate(
+    connection: "asyncpg.Connection[Any]", where: str, *, is_worker: bool, now: float | None = None
+) -> None:
     """Bring the schema to the present format in one transaction, or raise and change nothing.
 
     That cuts the turns of any older worker. So only a worker, which takes them over, may do it.
@@ -92,7 +94,7 @@ async def migrate(connection: "asyncpg.Connection[Any]", where: str, *, is_worke
         for tries_left in reversed(range(DEADLOCK_TRIES)):
             try:
                 async with connection.transaction(isolation="read_committed"):
-                    return await _migrate(connection, where, is_worker)
+                    return await _migrate(connection, where, is_worker, now)
             except asyncpg.DeadlockDetectedError:  # with an older process's batch
                 if not tries_left:
                     raise
@@ -107,7 +109,9 @@ async def migrate(connection: "asyncpg.Connection[Any]", where: str, *, is_worke
         ) from None
 
 
-async def _migrate(connection: "asyncpg.Connection[Any]", where: str, is_worker: bool) -> None:
+async def _migrate(
+    connection: "asyncpg.Connection[Any]", where: str, is_worker: bool, now: float | None
+) -> None:
     await connection.execute(
         f"SET LOCAL idle_in_transaction_session_timeout = {MIGRATION_IDLE_MS};"
         "SET LOCAL statement_timeout = 0; SET LOCAL synchronous_commit = on;"
@@ -121,7 +125,7 @@ async def _migrate(connection: "asyncpg.Connection[Any]", where: str, is_worker:
     if version == migrations.FORMAT:
         return
     if version and not is_worker:
-        await _refuse_under_a_worker(connection, where, version)
+        await _refuse_under_a_worker(connection, where, version, now)
     # Each batch reads this table first. The lock waits for those in flight, and holds the next.
     await connection.execute("LOCK format")
     plan = migrations.plan("postgres", version)
@@ -138,9 +142,10 @@ async def _migrate(connection: "asyncpg.Connection[Any]", where: str, is_worker:
 
 
 async def _refuse_under_a_worker(
-    connection: "asyncpg.Connection[Any]", where: str, version: int
+    connection: "asyncpg.Connection[Any]", where: str, version: int, now: float | None
 ) -> None:
-    if await connection.fetchval(f"SELECT count(*) FROM workers WHERE expires > {CLOCK}"):
+    live = f"SELECT count(*) FROM workers WHERE expires > coalesce($1, {CLOCK})"
+    if await connection.fetchval(live, now):
         raise StoreUnavailable(
             f"{where} has format {version}, and a worker of an older turnlane is running on it. "
             f"An inbox with no agent will not migrate it to format {migrations.FORMAT} under that "

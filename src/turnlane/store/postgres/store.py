@@ -32,7 +32,7 @@ SILENT_SHARE = 0.75
 
 # Every statement has an index made for it. A plan chosen from the statistics of a table that was
 # empty a moment ago would scan it, and planning afresh for each batch costs more than running it.
-_SETTINGS = {
+PLANNING = {
     "search_path": database.SCHEMA,
     "plan_cache_mode": "force_generic_plan",
     "enable_seqscan": "off",
@@ -79,7 +79,7 @@ class PostgresStore:
         self._next_look = 0.0
         self._silence_ms = silence_ms = min(max(int(SILENT_SHARE * lease_s * 1000), 1), 2**31 - 1)
         self._settings = {
-            **_SETTINGS,
+            **PLANNING,
             "idle_in_transaction_session_timeout": silence_ms,
             # The first does not count the time in which the server waits to send a result.
             "tcp_user_timeout": silence_ms,
@@ -88,7 +88,12 @@ class PostgresStore:
     async def open(self) -> None:
         connection = await database.connect(self._url)
         try:
-            await database.migrate(connection, self.where, is_worker=self._is_worker)
+            await database.migrate(
+                connection,
+                self.where,
+                is_worker=self._is_worker,
+                now=self.now() if self.now else None,
+            )
             with self.explained():
                 if await connection.fetchval("SHOW synchronous_commit") == "off":
                     self._settings["synchronous_commit"] = "on"

@@ -25,7 +25,10 @@ def numbered(statement: str) -> tuple[str, int]:
 
 @cache
 def select(source: Table[Any] | Scan[Any]) -> str:
-    return numbered(queries.select(source))[0]
+    statement = queries.select(source)
+    if isinstance(source, Scan) and source.index:
+        statement = statement.replace(" WHERE ", f" INDEXED BY {source.index} WHERE ", 1)
+    return numbered(statement)[0]
 
 
 @cache

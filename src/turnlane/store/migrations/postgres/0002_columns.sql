@@ -3,6 +3,7 @@
 -- a view that refuses all later ones, and says why.
 LOCK definitions, conversations, lanes, entries, turns, steps, subjects;
 ALTER TABLE definitions RENAME TO policies;
+ALTER INDEX definitions_pkey RENAME TO policies_pkey;
 CREATE FUNCTION refuse_format_1() RETURNS SETOF policies LANGUAGE plpgsql AS $$ BEGIN
     RAISE 'A later turnlane has migrated this store to a newer format. Upgrade this process'; END $$;
 CREATE VIEW definitions AS SELECT * FROM refuse_format_1();
