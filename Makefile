@@ -4,13 +4,21 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --constraints constraints.txt
 HAS_NODE := node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' 2>/dev/null
 
-.PHONY: run test lint bench simulate torture node-packages constraints
+.PHONY: run test test-python lint bench simulate torture node-packages constraints
 
 run: .venv/run
 	$(BIN)/turnlane serve $(ARGS)
 
 test: .venv/dev node-packages
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+
+# The library's own tests under another Python: make test-python PYTHON=python3.15
+test-python: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(PYTHON) .venv-python
+	$(INSTALL) --python .venv-python --editable '.[postgres]' \
+		hypothesis pytest pytest-asyncio pytest-timeout pytest-xdist
+	.venv-python/bin/pytest --numprocesses 3 --dist worksteal -W error::DeprecationWarning:turnlane \
+		tests/behaviour tests/events tests/containment tests/release/test_formats.py $(ARGS)
 
 lint: .venv/dev node-packages
 	$(BIN)/ruff check

@@ -33,6 +33,14 @@ def stored(name: str, store: Literal["sqlite", "million"]) -> list[Measurement]:
     ]
 
 
+#: The measurements in `holds`, and what is large in each.
+LARGE = {
+    "many_conversations": "100,000 conversations",
+    "long_queue": "a queue of 10,000",
+    "many_lanes": "5,000 lanes",
+    "large_conversation": "500 MiB in one conversation",
+}
+
 SECTIONS: dict[str, list[Measurement]] = {
     "sqlite": rates("sqlite", "turnlane", "huey", "ceiling"),
     "workflows": rates("sqlite", "DBOS", "LangGraph"),
@@ -45,6 +53,11 @@ SECTIONS: dict[str, list[Measurement]] = {
     "events": [Measurement("events", "cost:keyed_events")],
     "mcpl": [Measurement("mcpl", "mcpl:measure")],
     "stored": stored("empty", "sqlite") + stored("million", "million"),
+    "holds": [
+        Measurement(f"holds.{store}.{size}", f"holds:{size}", store)
+        for store in ("sqlite", "postgres")
+        for size in LARGE
+    ],
     "watchers": [Measurement("watchers", "watchers:hold")],
     "disk": [
         Measurement("disk", "strain:slow_admission"),

@@ -4,6 +4,7 @@ import operator
 from dataclasses import dataclass
 from typing import Literal
 
+from bench.sections import LARGE
 from bench.work import Figures
 
 NOISE = 1.3  # "the same" allows for this much
@@ -80,6 +81,9 @@ TARGETS = [
           "stored.million.start_ms", "stored.empty.start_ms", 1.5),
     Target("Memory with a million messages stored, MB",
            "stored.million.memory_mb", (), "under", 150),
+    *(Target(f"Longest hold of the event loop on {title}, with {large}, ms",
+             f"holds.{store}.{size}.hold_ms", (), "at most", 50)
+      for store, title in STORES.items() for size, large in LARGE.items()),
     Target("Turns held waiting at once", "watchers.waiting", (), "at least", 10_000),
     Target("Memory with those turns and 1,000 watchers, MB",
            "watchers.memory_mb", (), "under", 500),

@@ -5,10 +5,12 @@ import random
 
 import pytest
 
-from tests.support.agents import echo
+from tests.support.agents import Puppet, echo
 from tests.support.faults import total
-from tests.support.story import lane, say
+from tests.support.story import forever, lane, say
 from turnlane import Policy
+from turnlane.core.turns import running
+from turnlane.runtime.recovering import Recoverer
 
 ONE_BY_ONE = Policy(window=0, capacity=100_000, when_busy="queue", drain="one")
 LATER = Policy(window=600, max_wait=600)
@@ -200,3 +202,29 @@ async def test_a_watcher_on_another_worker_reads_only_the_new_text(rig, agent):
                 text = text[: delta.offset] + delta.text
     assert text == "".join(f"{n:04}" * 500 for n in range(40))
     assert total(faults.loaded).size < 4 * len(text)
+
+
+async def test_a_turn_folds_only_so_many_and_the_next_takes_the_rest(rig, agent, monkeypatch):
+    monkeypatch.setattr(running, "FOLDED_ENTRIES", 3)
+    inbox = await rig.open(agent)
+    await say(inbox, "a")
+    attempt = await agent.next()
+    for texts, folded in [("bc", ["b", "c"]), ("d", [])]:
+        await say(inbox, *texts)
+        assert await attempt.fold() == folded
+    await attempt.end()
+    assert (await agent.next()).texts == ["d"]
+
+
+async def test_a_changed_policy_reaches_every_conversation_although_a_crash_cuts_that(
+    rig, monkeypatch
+):
+    inbox = await rig.open(echo, LATER)
+    await asyncio.gather(*(inbox.send(f"c{n}", "hi") for n in range(300)))
+    await rig.shut(inbox)
+    with monkeypatch.context() as patch:
+        patch.setattr(Recoverer, "resettle", forever)
+        await rig.crash(await rig.open(echo, Policy(window=0)))
+    await rig.open(agent := Puppet(echo), Policy(window=0))
+    await asyncio.sleep(1)
+    assert len(agent.attempts) == 300

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.agents import echo
 from tests.support.story import code, lane, say
-from turnlane import Invalid
+from turnlane import Invalid, Policy
 from turnlane.core.workers.leases import Renew
 from turnlane.runtime.feed import Feed
 from turnlane.runtime.pruner import Pruner
@@ -92,3 +92,19 @@ async def test_a_call_from_another_threads_loop_is_refused_and_sends_nothing(rig
     with pytest.raises(Invalid, match="run_coroutine_threadsafe"):
         await asyncio.to_thread(asyncio.run, inbox.send("c", "a"))
     assert (await inbox.conversations()).items == []
+
+
+async def test_a_door_that_leaks_a_cancellation_runs_again(rig):
+    class Door:
+        name, policy, runs = "door", Policy(), 0
+
+        async def run(self, port):
+            self.runs += 1
+            raise asyncio.CancelledError
+
+        async def deliver(self, outgoing, destination):
+            raise AssertionError
+
+    inbox = await rig.open(echo, doors=[door := Door()])
+    await asyncio.sleep(2)
+    assert (door.runs, (await inbox.overview()).doors[0].state) == (2, "failed")

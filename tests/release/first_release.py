@@ -61,6 +61,8 @@ async def fill(db):
             await inbox.send("group", lane, lane=lane)
         await inbox.send("held", "wait", id="m")
         await inbox.stop("held")
+        await inbox.set_policy("own", recovery="hold")
+        await inbox.send("own", "wait", id="m")
         await inbox.send("damaged", "hello")
         await inbox.send("steps", "steps", id="m", mode="now")
         async with inbox.updates("steps", after=0) as updates:

@@ -61,7 +61,7 @@ async def test_its_queues_lanes_and_steps_go_on_and_a_damaged_row_troubles_only_
         for entry in expected["group"]["lanes"].values():
             for queued in entry["queue"]:
                 assert (await inbox.message("group", queued["id"], wait=30)).state == "answered"
-        assert (await inbox.message("held", "m")).state == "held"
+        assert [(await inbox.message(id, "m")).state for id in ("held", "own")] == ["held"] * 2
         assert [each.conversation for each in (await inbox.overview()).troubles] == ["damaged"]
         await inbox.delete("damaged")
     with pytest.raises(subprocess.CalledProcessError):

@@ -1,7 +1,7 @@
 """What a door that runs inside a worker must have, and what it may ask of the inbox."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
@@ -69,6 +69,12 @@ class Port:
     def spawn(self, coroutine: Coroutine[Any, Any, Any]) -> "asyncio.Task[Any]":
         """Start a task that is cancelled when the inbox closes."""
         return self._backend.tasks.spawn(coroutine)
+
+    def repeat(
+        self, wait: Callable[[], Awaitable[object]], work: Callable[[], Awaitable[object]]
+    ) -> None:
+        """Run `wait` and then `work` for ever, in a task that is started again if it dies."""
+        self._backend.tasks.repeat(self._door, wait, work)
 
     async def read(self, conversation: str, lookup: Callable[[State], T]) -> T:
         return await self._backend.reader.read(conversation, lookup)

@@ -79,7 +79,9 @@ class Doors:
                 await door.run()
             except ShuttingDown:
                 return
-            except Exception as error:
+            except (Exception, asyncio.CancelledError) as error:
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise
                 expected = isinstance(error, TurnlaneError)
                 reason = str(error) if expected else described(error)
                 trace = None if expected else error

@@ -178,7 +178,7 @@ class Engine:
     async def open(self) -> None:
         await self._store.open()
         self.reader.is_open = self.committer.is_admitting = True
-        self._committing = asyncio.create_task(self.committer.run(self._performer))
+        self._committing = Tasks().spawn(self.committer.run(self._performer), "committer")
         self.tasks.repeat("repair", self._repairer.wait, self._repairer.repair)
         try:
             if self._peers:

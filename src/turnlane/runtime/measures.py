@@ -15,7 +15,7 @@ from turnlane.core.types import Reason
 from turnlane.runtime.reader import Reader
 from turnlane.runtime.tally import Tally
 
-LANES_PER_READ = 500
+LANES_PER_READ = 200
 #: A count that took more than one read is kept for this many times as long as it took.
 REST_FACTOR = 20
 

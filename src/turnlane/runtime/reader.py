@@ -13,6 +13,9 @@ from turnlane.store.contract import Reading, Row, Store
 T = TypeVar("T")
 C = TypeVar("C")
 
+#: A read lets other tasks run after it has loaded more rows than this.
+PAUSE_NEEDS = 100
+
 
 async def supply(view: Reading, snapshot: Snapshot, needs: Sequence[Need]) -> None:
     """Load what a rule lacks: its rows and scans together, and each query on its own."""
@@ -70,6 +73,8 @@ class Reader:
             except Missing as lack:
                 needs = list(dict.fromkeys(lack.needs))
             await supply(view, snapshot, needs)
+            if len(needs) > PAUSE_NEEDS:
+                await asyncio.sleep(0)
 
     async def read_through_outage(self, conversation: str, lookup: Callable[[State], T]) -> T:
         """As `read`, but it retries through an outage, so that an agent does not fail for it."""

@@ -49,7 +49,10 @@ class Recoverer:
 
     async def hold_waiting(self) -> None:
         """After a cold start, hold the waiting lanes whose policy says so."""
-        flags = HOLDS_AT_COLD_START if (await self._definitions()).settled else _TIMED
+        stored = await self._definitions()
+        holds = any(rules.recovery == "hold" for rules in (stored.inbox, *stored.doors.values()))
+        # Until the policies have settled, a conversation that follows one may lack its flag.
+        flags = _TIMED if holds and not stored.settled else HOLDS_AT_COLD_START
         ids = await self._reader.query("flagged", flags)
         await self._sweep((ColdStart(id) for (id,) in ids), self._at_cold_start)
 

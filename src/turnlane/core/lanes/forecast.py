@@ -100,6 +100,7 @@ def settle(state: State) -> None:
     """Work out the state and due time of each changed lane, and store it."""
     while state.unsettled:
         name, lane = state.unsettled.popitem()
+        state.settled[name] = lane
         if state.departures and lane.lines:
             lines.find_ends(state, lane)
         upcoming = next_turn(lane, state.rules)
@@ -117,7 +118,6 @@ def settle(state: State) -> None:
         if lane.rendering and not upcoming and not lane.rendering.entries:
             lane.rendering = None
         state.save(lane)
-        state.settled[name] = lane
 
 
 def due_lanes(state: State, most: int) -> list[tuple[float, str]]:

@@ -128,7 +128,7 @@ def end_of(
     if line is None:
         return []
     scan, bound = (LINE_BACK, beyond or ALL) if back else (LINE, beyond or 0)
-    if not state.revision:
+    if lane.name not in state.settled and lane.name not in state.unsettled:
         return state.scan(scan, (state.id, lane.name, name), bound, min(most, line.count))
     found = _known(state, lane, name)
     if len(found) < line.count:

@@ -19,7 +19,9 @@ LOOK_AHEADS = 4
 LIGHT_WEIGHT = 16
 BATCH_WEIGHT = 1000
 #: `advance` returns after about this many changes, so that other tasks can run.
-SLICE_CHANGES = 1500
+SLICE_CHANGES = 1000
+#: Trying a command counts as this many, since it costs time even if it changes nothing.
+TRY_CHANGES = 4
 
 
 class Decision(Struct, eq=False):
@@ -152,6 +154,7 @@ class Batch:
         for decision in ahead:
             if decision.postponed:
                 break
+            self.unpaused += TRY_CHANGES
             if scratch is None or scratch.revision:
                 scratch = State(conversation, self.snapshot)
             try:
@@ -184,7 +187,7 @@ class Batch:
             except Exception as error:
                 _refuse(commands, decision, error, half_way=state.revision != revision)
             finally:
-                self.unpaused += state.revision - revision
+                self.unpaused += TRY_CHANGES + state.revision - revision
         commands.current = None
         if commands.state and commands.state.settled:
             forecast.find_next_lane(commands.state)

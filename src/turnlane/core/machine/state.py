@@ -277,7 +277,8 @@ class State:
 
     def leave_pending(self, work: BulkWork) -> None:
         """Have the next commits finish this work, before any other command of the conversation."""
-        self.conversation.bulk.append(work)
+        if work not in self.conversation.bulk[-1:]:
+            self.conversation.bulk.append(work)
         self.save_conversation()
 
     def touch(self, lane: Lane) -> None:

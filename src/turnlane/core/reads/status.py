@@ -17,7 +17,7 @@ from turnlane.core.types import LaneStatus, OutboxCounts, Status, UncertainStep
 
 STATUS_ENTRIES = 100
 #: A part of a status has about this many lanes and listed entries.
-PART_ROWS = 250
+PART_ROWS = 120
 #: In a conversation with more lanes than this, the `relevant` ones leave out those that are idle.
 FEW_LANES = 100
 

@@ -12,6 +12,9 @@ from turnlane.core.records import Chunk, Entry, Lane, Live
 from turnlane.core.turns import starting
 from turnlane.core.types import Cause, Message, Update
 
+#: A turn that has read this many folds no more, since its row lists them all.
+FOLDED_ENTRIES = 5000
+
 
 class Fold(AttemptCommand[list[Message]]):
     """A checkpoint. Returns the turn's entries after the first `known`, which the agent has.
@@ -46,7 +49,7 @@ class Fold(AttemptCommand[list[Message]]):
 
 
 def _foldable(state: State, lane: Lane, live: Live) -> list[Entry]:
-    if live.folds_after is None:
+    if live.folds_after is None or len(state.turn(lane.turn).entries) >= FOLDED_ENTRIES:
         return []
     most, beyond = starting.TURN_ENTRIES + 1, live.folds_after * lines.RANK_STEP
     wanted = starting.riders(state, lane, "waking") if state.rules.when_busy == "fold" else []

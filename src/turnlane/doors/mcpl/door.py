@@ -98,7 +98,7 @@ class Mcpl:
         await toolbox.refresh()
         self._attached = _Attached(binding, connection, toolbox)
         if shared:
-            port.spawn(forwarding.follow(binding, connection, toolbox.call_here, toolbox.refresh))
+            forwarding.follow(binding, connection, toolbox.call_here, toolbox.refresh)
 
     async def run(self, port: Port) -> None:
         binding, connection, toolbox = self._parts()

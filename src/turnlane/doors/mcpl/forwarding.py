@@ -37,18 +37,19 @@ def is_shared(state: State) -> bool:
     return me is None or me.expires != NEVER
 
 
-async def follow(
+def follow(
     binding: Binding, connection: Connection, run: Run, refresh: Callable[[], Awaitable[None]]
 ) -> None:
     """Runs on every worker. The holder takes what others have left, and they `refresh`."""
     seconds = SLOW_POLL_S
-    while True:
-        await asyncio.sleep(seconds)
+
+    async def look() -> None:
+        nonlocal seconds
         seconds = SLOW_POLL_S
         with contextlib.suppress(TurnlaneError):
             if not connection.is_held:
                 await refresh()
-                continue
+                return
             news = await binding.port.read(GLOBAL, partial(_news, binding))
             if connection.session and connection.session.announced != news.allowed:
                 connection.session.regrant.set()
@@ -56,6 +57,8 @@ async def follow(
                 for call in await binding.port.submit(calls.TakeCalls(GLOBAL, binding.door)):
                     binding.port.spawn(_answer(binding, call, run))
             seconds = POLL_S if news.has_company else SLOW_POLL_S
+
+    binding.port.repeat(lambda: asyncio.sleep(seconds), look)
 
 
 def _news(binding: Binding, state: State) -> _News:

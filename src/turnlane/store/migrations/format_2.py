@@ -17,6 +17,7 @@ _STATE_FLAGS = {
     "idle": 32,
 }
 _FEEDBACK_FLAG = 256
+_HOLDS_FLAG = 512
 _RANK_STEP = 2**24
 _INLINE_BYTES = 4096
 
@@ -27,6 +28,9 @@ def _conversation(doc: Doc) -> tuple[Row, list[Row]]:
     doc.pop("was_deleted", None)
     flags = sum(_STATE_FLAGS[state] for state in doc.value("states", {}))
     flags += _FEEDBACK_FLAG if doc.value("unread", {}).get("feedback") else 0
+    if "waiting" in doc.value("states", {}) and (doc.value("preset") or doc.value("overrides")):
+        doc.set("holds", True)  # its own policy may say so, which the cold start checks
+        flags += _HOLDS_FLAG
     return [flags if doc.value("closed") is None else 0], []
 
 

@@ -26,7 +26,7 @@ T = TypeVar("T")
 QUICK_COMMIT_S = 0.004
 CACHE_KIB = 32 * 1024
 #: A transaction lets other tasks run after it has read or written this many rows, or this much.
-PAUSE_ROWS = 1500
+PAUSE_ROWS = 1000
 PAUSE_BYTES = 8 * 1024 * 1024
 #: A read that pauses keeps its connection, so another may open one more. This many stay open.
 IDLE_READERS = 4

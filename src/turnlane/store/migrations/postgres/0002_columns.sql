@@ -8,12 +8,12 @@ CREATE FUNCTION refuse_format_1() RETURNS SETOF policies LANGUAGE plpgsql AS $$ 
     RAISE 'A later turnlane has migrated this store to a newer format. Upgrade this process'; END $$;
 CREATE VIEW definitions AS SELECT * FROM refuse_format_1();
 
--- A conversation whose row cannot be read keeps the flags 40, idle and waiting, so that the next
--- worker reports it.
+-- A conversation whose row cannot be read keeps the flags for idle, waiting and hold, so that the
+-- next worker reports it.
 DROP INDEX conversations_by_update, lanes_active, subjects_of_conversation;
 ALTER TABLE conversations
     DROP COLUMN idle,
-    ADD COLUMN flags bigint NOT NULL DEFAULT 40,
+    ADD COLUMN flags bigint NOT NULL DEFAULT 552,
     ADD COLUMN ready float8,
     ADD COLUMN served float8 NOT NULL DEFAULT 0,
     ADD COLUMN next_lane text COLLATE "C";

@@ -1,11 +1,12 @@
 -- Two tables are made afresh, since a SQLite before 3.35 cannot drop a column. A conversation whose
--- row cannot be read keeps the flags 40, idle and waiting, so that the next worker reports it.
+-- row cannot be read keeps the flags for idle, waiting and hold, so that
+-- the next worker reports it.
 
 CREATE TABLE new_conversations (
     id TEXT PRIMARY KEY, updated REAL NOT NULL, flags INTEGER NOT NULL, closed REAL, ready REAL,
     served REAL NOT NULL, next_lane TEXT, doc BLOB NOT NULL
 ) WITHOUT ROWID;
-INSERT INTO new_conversations SELECT id, updated, 40, closed, NULL, 0, NULL, doc FROM conversations;
+INSERT INTO new_conversations SELECT id, updated, 552, closed, NULL, 0, NULL, doc FROM conversations;
 DROP TABLE conversations;
 ALTER TABLE new_conversations RENAME TO conversations;
 
