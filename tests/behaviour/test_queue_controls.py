@@ -210,3 +210,13 @@ async def test_withdrawing_a_send_now_that_waits_for_a_slot_leaves_the_rest_held
     await hog.end()
     await asyncio.sleep(10)
     assert (agent.read[2:], await queue(inbox)) == ([], [("a", "held")])
+
+
+async def test_a_message_moved_ahead_of_older_ones_folds_into_a_send_now(rig, agent):
+    inbox = await rig.open(agent, Policy(window=60, max_wait=60, when_busy="fold"))
+    await say(inbox, "a", "b")
+    await inbox.send_now("c", "b")
+    attempt = await agent.next()
+    await say(inbox, "x")
+    await inbox.edit("c", "x", before="a")
+    assert [message.id for message in await attempt.do(lambda turn: turn.fold())] == ["x"]

@@ -152,3 +152,14 @@ async def test_a_clock_set_back_does_not_prolong_a_dead_workers_lease(rig, agent
     rig.clock.set_by(-86_400)
     inbox = await rig.open(echo)
     assert (await inbox.message("c", "a", wait=90)).state == "answered"
+
+
+async def test_hold_that_is_set_during_a_retry_applies_at_the_next_cold_start(rig, agent):
+    inbox = await rig.open(agent)
+    await say(inbox, "a")
+    await (await agent.next()).end(RetryLater(30))
+    await inbox.set_policy("c", recovery="hold")
+    await rig.shut(inbox)
+    inbox = await rig.open(agent)
+    await asyncio.sleep(40)
+    assert (len(agent.attempts), (await lane(inbox)).state) == (1, "interrupted")

@@ -79,6 +79,21 @@ async def test_a_policy_reaches_every_lane_of_a_large_group(rig):
     assert len(agent.attempts) == 300
 
 
+async def test_a_clock_set_back_strands_no_lane_of_a_large_group(rig, agent):
+    async def run(turn):
+        return await (echo(turn) if turn.conversation == "c" else agent.run(turn))
+
+    inbox = await rig.open(run, Policy(window=0), concurrency=1)
+    await inbox.send("other", "takes the slot")
+    attempt = await agent.next()
+    await asyncio.gather(*(say(inbox, f"m{n}", lane=f"l{n}") for n in range(60)))
+    await asyncio.sleep(10)
+    await say(inbox, "last")
+    rig.clock.set_by(-1)
+    await attempt.end()
+    assert (await inbox.message("c", "m0", wait=120)).state == "answered"
+
+
 async def test_a_cold_start_holds_every_lane_of_a_large_group(rig, agent):
     inbox = await rig.open(None, Policy("attended", capacity=1000))
     await asyncio.gather(*(inbox.send("c", "hi", lane=f"l{n}") for n in range(120)))

@@ -20,6 +20,7 @@ from tests.support.story import (
 )
 from turnlane import Policy, Reply, RetryLater, StoreUnavailable
 from turnlane.core.turns import starting
+from turnlane.runtime import parking
 
 KIB = 1024
 OF_C = "conversation = 'c'"
@@ -248,6 +249,69 @@ async def test_stop_gives_up_what_does_not_fit_and_the_conversation_goes_on(rig,
     assert (rig.sent(), await troubles(inbox)) == (["small"], {})
 
 
+async def test_a_start_that_does_not_fit_holds_up_nobody(rig, agent):
+    inbox = await rig.open(only_c(agent))
+    await say(inbox, "cut")
+    attempt = await agent.next()
+    await attempt.do(lambda turn: turn.step("look", lambda: asyncio.sleep(0, "x" * 500 * KIB)))
+    await inbox.stop("c")
+    rig.faults.room = 100 * KIB
+    await say(inbox, "a")  # its start stores the cut turn's partial
+    await asyncio.sleep(2)
+    assert await others_are_answered(inbox)
+    assert "no room" in (await troubles(inbox))["c"]
+    rig.faults.heal()
+    assert (await agent.next()).texts == ["a"]
+
+
+async def test_a_due_conversation_that_the_store_cannot_load_holds_up_nobody(rig):
+    inbox = await rig.open(echo)
+    await say(inbox, "a")
+    rig.faults.corrupt = "c"
+    await asyncio.sleep(3)
+    assert await others_are_answered(inbox)
+    assert list(await troubles(inbox)) == ["c"]
+    rig.faults.corrupt = None
+    assert (await inbox.message("c", "a", wait=30)).reply == "re: a"
+
+
+async def test_a_shutdown_stores_a_large_reply_whose_first_commit_failed(rig, agent):
+    inbox = await rig.open(agent)
+    await say(inbox, "a")
+    attempt = await agent.next()
+    rig.faults.fail_commit()
+    await attempt.end("x" * 2048 * KIB)
+    await inbox.shutdown()
+    assert await states(inbox, "a") == ["answered"]
+
+
+async def test_an_outage_gives_up_no_large_reply(rig, agent, monkeypatch):
+    monkeypatch.setattr(parking, "PARKED_BYTES", 3072 * KIB)
+    inbox = await rig.open(agent, "attended", lease=86_400)
+    for id in "cde":
+        await say(inbox, "a", to=id)
+    attempts = [await agent.next() for _ in "cde"]
+    rig.faults.full = True
+    for attempt in attempts:
+        await attempt.end("x" * 2048 * KIB)
+    await asyncio.sleep(30)
+    rig.faults.heal()
+    assert [(await inbox.message(id, "a", wait=120)).state for id in "cde"] == ["answered"] * 3
+
+
+async def test_a_shutdown_does_not_wait_for_a_delivery_that_cannot_be_recorded(rig, rows):
+    async def deliver(outgoing):
+        await asyncio.sleep(1)
+
+    inbox = await rig.open(echo, deliver=deliver, grace=30)
+    await inbox.wait(await inbox.send("c", "a"))
+    await rig.clock.settle()
+    rows.garble("outbox", OF_C)
+    began = now()
+    await inbox.shutdown()
+    assert now() - began < 2
+
+
 async def test_a_shutdown_records_a_reply_that_never_fitted_as_cut(rig):
     agent = Puppet(lambda turn: asyncio.sleep(0, Reply("x" * 200 * KIB)))
     inbox = await rig.open(agent, "attended")
@@ -287,13 +351,18 @@ async def test_a_send_that_does_not_fit_fails_alone_in_its_batch(rig):
     assert outcomes == ["ok"] * 3 + ["store_unavailable"] + ["ok"] * 4
 
 
-async def test_a_cold_start_holds_a_conversation_that_heals_only_later(rig, agent, rows):
+@pytest.mark.parametrize("loses_its_record", [False, True])
+async def test_a_cold_start_holds_a_conversation_that_heals_only_later(
+    rig, agent, rows, loses_its_record
+):
     inbox = await rig.open(None, "attended")
     await say(inbox, "a")
     await rig.shut(inbox)
     restore = rows.garble("lanes", OF_C)
     inbox = await rig.open(agent, "attended")
-    await asyncio.sleep(3)
+    await asyncio.sleep(3.5)
+    if loses_its_record:
+        rows.garble("troubles", OF_C)
     restore()
     await asyncio.sleep(20)
     assert (await queue(inbox), agent.read, await troubles(inbox)) == ([("a", "held")], [], {})

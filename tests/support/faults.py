@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any, NamedTuple
 
 from tests.support.clock import Clock
-from turnlane.core.errors import StoreUnavailable
-from turnlane.core.machine.tables import DoesNotFit
+from turnlane.core.errors import StoreUnavailable, Unreadable
+from turnlane.core.machine.tables import LANES, DoesNotFit
 
 
 class Cost(NamedTuple):
@@ -33,13 +33,14 @@ class Faults:
     Set `full` and every commit fails; set `gone` and no transaction begins either. `commits` and
     `failures` hold the loop's time at each. `watch` is called with "before" and "after" each.
     A commit of more than `room` bytes does not fit. `written` has the rows and bytes of each one,
-    and `loaded` those of each load or query.
+    and `loaded` those of each load or query. No lane of the conversation `corrupt` can be loaded.
     """
 
     def __init__(self, clock: Clock | None = None) -> None:
         self.full = False
         self.gone = False
         self.room: int | None = None
+        self.corrupt: str | None = None
         self.written: list[Cost] = []
         self.loaded: list[Cost] = []
         self.commits: list[float] = []
@@ -112,6 +113,8 @@ class _Transaction(_Wrapper):
         return await self._faults.commit(self._inner, *arguments)
 
     async def load(self, needs: Any) -> Any:
+        if any(source is LANES and key[0] == self._faults.corrupt for source, key in needs):
+            raise Unreadable("A page of the store cannot be read, because a test said so.")
         found = await self._inner.load(needs)
         docs = [doc for each in found for doc in (each if type(each) is list else [each]) if doc]
         self._faults.loaded.append(Cost(len(docs), sum(map(len, docs))))

@@ -11,7 +11,7 @@ from turnlane.core.turns.ending import Finish, Interrupted
 from turnlane.core.workers.recovery import Review
 from turnlane.runtime.attempt import Attempt, AttemptContext
 from turnlane.runtime.reader import Reader
-from turnlane.runtime.tasks import EXIT_S, finish_within
+from turnlane.runtime.tasks import EXIT_S, LAST_COMMIT_S, finish_within
 from turnlane.runtime.troubles import Troubles
 
 PAUSE_LANES = 1000
@@ -98,6 +98,7 @@ class Attempts:
         self._context.slots.halts.add("closing")
         now, grace = asyncio.get_running_loop().time, self._context.grace
         deadline = now() + grace
+        self._committer.retry_all_parked()
         # A batch that is being committed may still launch some.
         await finish_within([self._committer.flush()], grace)
         for attempt in list(self._live.values()):
@@ -111,8 +112,10 @@ class Attempts:
         await finish_within([attempt.task for attempt in left], EXIT_S)
         for attempt in left:
             attempt.give_up()
-        # A reply that is still parked is given up, so that its attempt's end is stored.
         await finish_within([self._committer.flush()], EXIT_S)
+        if self._committer.retry_all_parked():
+            await finish_within([self._committer.flush()], LAST_COMMIT_S)
+        # A reply that is still parked is given up, so that its attempt's end is stored.
         self._committer.drop_parked()
         await asyncio.sleep(0)
 

@@ -153,6 +153,12 @@ class Committer:
         self._queue.put_back(self._parking.remove(conversation))
         self._rouse()
 
+    def retry_all_parked(self) -> bool:
+        """False if nothing is parked."""
+        self._queue.put_back(parked := self._parking.remove_all())
+        self._rouse()
+        return bool(parked)
+
     def drop_parked(self, owner: Owner | None = None) -> None:
         """Refuse what is parked for an attempt that has ended, or with none all that is parked."""
         if self._parking:
@@ -275,7 +281,9 @@ class Committer:
 
     def _answer(self, taken: list[Waiting], batch: Batch) -> None:
         for waiting, decision in zip(taken, batch.decisions, strict=False):
-            if decision.postponed:
+            if waiting.persistence == "chosen":
+                self._follow_up(decision)
+            elif decision.postponed:
                 self._queue.divert(waiting)
             elif decision.error is None and decision.left_bulk_work:
                 self._answer_later(waiting, decision)
@@ -286,10 +294,13 @@ class Committer:
             else:
                 waiting.refuse(decision.error)
         for decision in batch.decisions[len(taken) :]:
-            if decision.error and decision.is_fault:
-                self._stage.faulted(decision.command.conversation, decision.error)
-            elif decision.left_bulk_work:
-                self.keep_trying(FinishBulkWork(decision.command.conversation))
+            self._follow_up(decision)
+
+    def _follow_up(self, chosen: Decision) -> None:
+        if chosen.error and chosen.is_fault:
+            self._stage.faulted(chosen.command.conversation, chosen.error)
+        elif chosen.left_bulk_work:
+            self.keep_trying(FinishBulkWork(chosen.command.conversation))
 
     def _answer_later(self, waiting: Waiting, decision: Decision) -> None:
         """Answer once the bulk work that the command has left is done."""
@@ -308,7 +319,7 @@ class Committer:
         self, taken: list[Waiting], batch: Batch, error: Exception, tries: int
     ) -> None:
         """Nothing was written, because of some command's data or size."""
-        chosen = [self._queue.make(d.command, "once") for d in batch.decisions[len(taken) :]]
+        chosen = [self._queue.make(command, "chosen") for command in batch.beyond(len(taken))]
         suspects, self._woken = taken + chosen, True
         if len(suspects) > 1:
             middle = len(suspects) // 2
@@ -329,7 +340,7 @@ class Committer:
         if waiting and waiting.persistence == "once" and waiting.size > SMALL_BYTES:
             self.tally.failed()
             waiting.refuse(error)
-        elif waiting and waiting.persistence == "kept" and _has_conversation(waiting):
+        elif waiting and waiting.persistence in ("kept", "chosen") and _has_conversation(waiting):
             self._blame(waiting, ConversationFault(str(error)))
         else:
             self._fail(alone, error)
@@ -341,15 +352,17 @@ class Committer:
             waiting.refuse(_fault(error))
             return
         self._stage.faulted(waiting.command.conversation, error)
-        if waiting.persistence == "once":
+        if waiting.persistence in ("once", "chosen"):
             waiting.refuse(_fault(error))
         else:
             self._park(waiting, _fault(error))
 
     def _park(self, waiting: Waiting, error: ConversationFault) -> None:
-        if not self._parking.add(waiting):
+        if not self._parking.has_room_for(waiting):
             waiting.refuse(error)
-        elif waiting.persistence == "parked":
+            return
+        self._parking.add(waiting)
+        if waiting.persistence == "parked":
             waiting.resolve(None)
             waiting.persistence = "kept"
         elif owner := owner_of(waiting):
@@ -369,6 +382,7 @@ class Committer:
                 waiting.size > LARGE_BYTES
                 and waiting.persistence == "kept"
                 and _has_conversation(waiting)
+                and self._parking.has_room_for(waiting)
             ):
                 # Its size may be the cause. At the head of the queue it would then stop all.
                 self._blame(waiting, ConversationFault(str(error)))

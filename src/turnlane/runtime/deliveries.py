@@ -112,6 +112,8 @@ class Deliveries:
         while self._flying and now() < deadline:
             await finish_within(self._flying.values(), deadline - now())
             await finish_within([self._committer.flush()], deadline - now())
+            self._committer.drop_parked()  # the next start delivers these again, under their ids
+            await asyncio.sleep(0)
         await self.stop()
 
     def stop_nowait(self) -> None:

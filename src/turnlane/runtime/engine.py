@@ -35,15 +35,12 @@ from turnlane.runtime.repair import Repairer
 from turnlane.runtime.scheduler import Scheduler
 from turnlane.runtime.seams import Ids, Seams
 from turnlane.runtime.slots import Slots, TurnSlots
-from turnlane.runtime.tasks import EXIT_S, Tasks, finish_within
+from turnlane.runtime.tasks import EXIT_S, LAST_COMMIT_S, Tasks, finish_within
 from turnlane.runtime.troubles import Troubles
 from turnlane.runtime.upkeep import Upkeep
 from turnlane.store import is_postgres_url
 from turnlane.store.contract import Store
 from turnlane.store.sqlite.store import SqliteStore
-
-#: How long a shutdown waits for the store to take its last commands.
-LAST_COMMIT_S = 3.0
 
 
 @dataclass(frozen=True)

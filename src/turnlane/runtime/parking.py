@@ -21,16 +21,15 @@ class Parking:
     def __bool__(self) -> bool:
         return bool(self._parked)
 
-    def add(self, waiting: Waiting) -> bool:
-        """False if there is no room for it."""
-        if self._size + waiting.size > PARKED_BYTES:
-            return False
+    def has_room_for(self, waiting: Waiting) -> bool:
+        return self._size + waiting.size <= PARKED_BYTES
+
+    def add(self, waiting: Waiting) -> None:
         parked = self._parked.setdefault(waiting.command.conversation, [])
         # Recovery finds the same work each time that it looks.
         if waiting.persistence != "parked" or all(w.command != waiting.command for w in parked):
             parked.append(waiting)
             self._size += waiting.size
-        return True
 
     def must_follow(self, waiting: Waiting) -> bool:
         """Whether an earlier command of its attempt is parked. The attempt's end never waits."""

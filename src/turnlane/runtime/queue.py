@@ -30,8 +30,9 @@ DIVERTED_AT_ONCE = 4096
 
 #: What becomes of a command that cannot be stored. `once` is refused. `kept` is tried again after
 #: an outage, and parked after a fault of its conversation. `parked` is refused in an outage, and
-#: after a fault it is parked and answered with `None`.
-Persistence = Literal["once", "kept", "parked"]
+#: after a fault it is parked and answered with `None`. `chosen` is the scheduler's, which will
+#: choose it again, so it never waits.
+Persistence = Literal["once", "kept", "parked", "chosen"]
 
 
 class Waiting(Struct, eq=False):
@@ -85,6 +86,8 @@ class CommandQueue:
 
     def divert(self, waiting: Waiting) -> None:
         """Have a command wait in its conversation's own line."""
+        if waiting.persistence == "chosen":
+            return
         name = self._line_of(waiting)
         line = self._own.setdefault(name, deque())
         if not line or line[-1].number < waiting.number:

@@ -49,7 +49,7 @@ class Recoverer:
 
     async def hold_waiting(self) -> None:
         """After a cold start, hold the waiting lanes whose policy says so."""
-        stored = await self._definitions()
+        stored = await self.definitions()
         holds = any(rules.recovery == "hold" for rules in (stored.inbox, *stored.doors.values()))
         # Until the policies have settled, a conversation that follows one may lack its flag.
         flags = _TIMED if holds and not stored.settled else HOLDS_AT_COLD_START
@@ -68,7 +68,7 @@ class Recoverer:
 
     async def resettle(self) -> None:
         """Work out the due times that a changed policy, or a clock set back, has left wrong."""
-        query, definitions = self._reader.query, await self._definitions()
+        query, definitions = self._reader.query, await self.definitions()
         now = await self._reader.now()
         if definitions.settled:
             timed = await query("updated_after", _TIMED, now + CLOCK_SLACK_S)
@@ -88,7 +88,7 @@ class Recoverer:
             self._troubles.adopt(id)
         await self._sweep(FinishBulkWork(id) for (id,) in await query("flagged", HAS_BULK_WORK))
 
-    async def _definitions(self) -> Definitions:
+    async def definitions(self) -> Definitions:
         return await self._reader.read(GLOBAL, lambda state: state.snapshot.definitions)
 
     async def _sweep(

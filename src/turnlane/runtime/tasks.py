@@ -14,6 +14,8 @@ log = logging.getLogger("turnlane")
 
 #: How long cancelled tasks are awaited. One that swallows its cancellation is left behind.
 EXIT_S = 0.25
+#: How long a shutdown waits for the store to take its last commands.
+LAST_COMMIT_S = 3.0
 #: A repeating task that dies starts again after this long, doubling to 3 s.
 RESTART_S = 0.05
 

@@ -46,13 +46,16 @@ class Upkeep:
     """Resettles due times, and takes up the bulk work and the troubles that others have left."""
 
     def __init__(self, recoverer: Recoverer, tasks: Tasks, *, shared: bool) -> None:
-        self._tasks = tasks
+        self._recoverer, self._tasks = recoverer, tasks
         # With the store to itself, every trouble that this process finds was left by a dead one.
-        overdue_s = TAKE_UP_S if shared else -float(ALL)
+        self._overdue_s = TAKE_UP_S if shared else -float(ALL)
         self._resettling = _Chore(recoverer.resettle)
-        self._taking_up = _Chore(
-            lambda: recoverer.take_up(overdue_s), TAKE_UP_S if shared else None
-        )
+        self._taking_up = _Chore(self._take_up, TAKE_UP_S if shared else None)
+
+    async def _take_up(self) -> None:
+        await self._recoverer.take_up(self._overdue_s)
+        if not (await self._recoverer.definitions()).settled:
+            self.resettle_soon()  # the worker that changed the policy may have gone
 
     async def start(self, *, resettle: bool) -> None:
         chores = {"take-up": self._taking_up, "resettling": self._resettling}

@@ -56,7 +56,8 @@ class Delete(Command[None]):
         state.conversation = Conversation(
             state.id, state.now, old.updated, old.seq, old.entries, old.turns, states={"idle": 1}
         )
-        state.conversation.generation, state.is_readable = old.generation + 1, True
+        # It follows `seq`, so that it rises even if the old one could not be read.
+        state.conversation.generation, state.is_readable = old.seq + 1, True
         state.policy_changed()
         state.remove(TROUBLES, state.id)
         work = Erase(old.seq, dict(TABLES))

@@ -31,7 +31,7 @@ def visit_some(state: State, work: VisitLanes) -> bool:
 def _apply_policy(state: State, lane: Lane) -> None:
     if lane.live:
         lane.live.holds = state.rules.recovery == "hold"
-    if lane.live or lane.lines:
+    if lane.live or lane.lines or lane.state == "waiting":
         state.touch(lane)
 
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from turnlane.core.errors import TurnlaneError, Unreadable
 from turnlane.core.lanes import bulk, forecast
-from turnlane.core.machine.command import Command
+from turnlane.core.machine.command import Command, Load
 from turnlane.core.machine.state import Missing, Snapshot, State
 from turnlane.core.machine.tables import CONVERSATIONS, THE_DEFINITIONS, Conflict, Key, Need, Writes
 from turnlane.core.records import UpdateRow
@@ -32,7 +32,7 @@ class Decision(Struct, eq=False):
     postponed: bool = False
     result: Any = None
     error: Exception | None = None
-    #: It has taken effect, but later commits must finish its bulk work.
+    #: Later commits must finish its bulk work, or that of the piece which was done in its place.
     left_bulk_work: bool = False
     #: It is `essential` and has met a fault, so it does no bulk work.
     minimal: bool = False
@@ -73,6 +73,7 @@ class Batch:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.decisions: list[Decision] = []
+        self._expected: list[Command[Any]] = []
         self._conversations: dict[str, _Commands] = {}
         self._undecided: dict[str, _Commands] = {}
         self._wanted: dict[Need, None] = {THE_DEFINITIONS: None}
@@ -88,13 +89,22 @@ class Batch:
         if commands is None:
             commands = self._conversations[command.conversation] = _Commands()
         self._undecided[command.conversation] = commands
-        self.expect(command)
+        self._want(command)
         commands.decisions.append(decision := Decision(command, commands.closed))
         self.decisions.append(decision)
         return decision
 
     def expect(self, command: Command[Any]) -> None:
         """Load what a command needs along with the rest, in case it is added later."""
+        self._expected.append(command)
+        self._want(command)
+
+    def beyond(self, count: int) -> list[Command[Any]]:
+        """Whatever could have made it fail, apart from its first `count` commands."""
+        added = [decision.command for decision in self.decisions[count:]]
+        return added or [Load(each.conversation, each.needs()) for each in self._expected]
+
+    def _want(self, command: Command[Any]) -> None:
         self._wanted[CONVERSATIONS, (command.conversation,)] = None
         for need in command.needs():
             self._wanted[need] = None
@@ -231,6 +241,7 @@ def _apply(commands: _Commands, decision: Decision, state: State) -> None:
         # A piece queries the store as it stands, so it must be the first change of its commit.
         if not state.revision:
             bulk.do_a_piece(state)
+            decision.left_bulk_work = bool(state.conversation.bulk)
         commands.postpone_from(commands.decided)
         return
     if decision.minimal:

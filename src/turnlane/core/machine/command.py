@@ -62,6 +62,18 @@ class Command(Struct, Generic[T_co]):
         raise NotImplementedError
 
 
+class Load(Command[None]):
+    """Only loads these rows, to learn whether the store can read them."""
+
+    rows: list[Need]
+
+    def needs(self) -> list[Need]:
+        return self.rows
+
+    def apply(self, state: State) -> None:
+        return None
+
+
 class LaneCommand(Command[T_co]):
     """A command about one lane."""
 

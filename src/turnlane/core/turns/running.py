@@ -51,7 +51,9 @@ class Fold(AttemptCommand[list[Message]]):
 def _foldable(state: State, lane: Lane, live: Live) -> list[Entry]:
     if live.folds_after is None or len(state.turn(lane.turn).entries) >= FOLDED_ENTRIES:
         return []
-    most, beyond = starting.TURN_ENTRIES + 1, live.folds_after * lines.RANK_STEP
+    most, line = starting.TURN_ENTRIES + 1, lane.lines.get("fold")
+    # A message that has been moved may rank before older ones.
+    beyond = None if line and line.shuffled else live.folds_after * lines.RANK_STEP
     wanted = starting.riders(state, lane, "waking") if state.rules.when_busy == "fold" else []
     promoted = {urgent.entry for urgent in lane.urgent}
     waiting = lines.end_of(state, lane, "fold", most, beyond=beyond) + lines.front(state, wanted)

@@ -22,7 +22,8 @@ def _trouble(state: State) -> TroubleRow | None:
     try:
         return state.get(TROUBLES, state.id)
     except Unreadable:
-        return TroubleRow(state.id, "", state.now, state.now)
+        # It may have owed one. Holding too much is the safe mistake.
+        return TroubleRow(state.id, "", state.now, state.now, owes_cold_start=True)
 
 
 class SetAside(Command[float]):

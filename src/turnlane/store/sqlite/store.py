@@ -183,9 +183,7 @@ class _Reading:
         statement, _ = numbered(queries.QUERIES[name])
         try:
             if name in queries.SLOW_QUERIES:
-                return await asyncio.to_thread(
-                    lambda: self._connection.execute(statement, parameters).fetchall()
-                )
+                return await self._query_in_thread(statement, parameters)
             cursor = self._connection.execute(statement, parameters)
             rows: list[Row] = []
             while len(some := cursor.fetchmany(PAUSE_ROWS)) == PAUSE_ROWS:
@@ -194,6 +192,19 @@ class _Reading:
         except sqlite3.Error as error:
             raise _explained(error) from error
         return rows + some
+
+    async def _query_in_thread(self, statement: str, parameters: Sequence[Any]) -> list[Row]:
+        reading = asyncio.get_running_loop().run_in_executor(
+            None, lambda: self._connection.execute(statement, parameters).fetchall()
+        )
+        try:
+            await asyncio.wait([reading])
+        except asyncio.CancelledError:
+            # The connection cannot be returned or closed while the thread is using it.
+            self._connection.interrupt()
+            await asyncio.gather(reading, return_exceptions=True)
+            raise
+        return reading.result()
 
 
 class _Writing(_Reading):
