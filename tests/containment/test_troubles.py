@@ -20,7 +20,7 @@ from tests.support.story import (
 )
 from turnlane import Policy, Reply, RetryLater, StoreUnavailable
 from turnlane.core.turns import starting
-from turnlane.runtime import parking
+from turnlane.runtime import shelf
 
 KIB = 1024
 OF_C = "conversation = 'c'"
@@ -286,7 +286,7 @@ async def test_a_shutdown_stores_a_large_reply_whose_first_commit_failed(rig, ag
 
 
 async def test_an_outage_gives_up_no_large_reply(rig, agent, monkeypatch):
-    monkeypatch.setattr(parking, "PARKED_BYTES", 3072 * KIB)
+    monkeypatch.setattr(shelf, "SHELF_BYTES", 3072 * KIB)
     inbox = await rig.open(agent, "attended", lease=86_400)
     for id in "cde":
         await say(inbox, "a", to=id)

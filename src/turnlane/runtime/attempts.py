@@ -40,11 +40,11 @@ class Attempts:
     def _forget(self, attempt: Attempt) -> None:
         del self._live[attempt.owner]
         if attempt.owner.conversation in self._troubles:
-            self._committer.drop_parked(attempt.owner)
+            self._committer.drop_shelved(attempt.owner)
             self._troubles.retry_now(attempt.owner.conversation)
 
     def wait_for(self, owner: Owner, answer: "asyncio.Future[Any]") -> None:
-        """An attempt uses no slot and no time while one of its commands is parked."""
+        """An attempt uses no slot and no time while one of its commands is shelved."""
         if attempt := self._live.get(owner):
             attempt.begin_wait()
             answer.add_done_callback(lambda _: attempt.end_wait())
@@ -52,7 +52,7 @@ class Attempts:
     def end(self, effect: End) -> None:
         if attempt := self._live.get(effect.owner):
             attempt.end(effect.cause)
-            # A reply that is parked is now thrown away, and so the attempt's end can be stored.
+            # A reply that is shelved is now thrown away, and so the attempt's end can be stored.
             self._troubles.retry_now(effect.owner.conversation)
         else:
             owner = effect.owner
@@ -86,7 +86,7 @@ class Attempts:
             if attempt is None or attempt.lags(lane):
                 waiting = [asking for asking, _ in attempt.asking.values()] if attempt else None
                 reviews.append(
-                    self._committer.try_or_park(Review(lane.conversation, lane.name, waiting))
+                    self._committer.try_or_shelve(Review(lane.conversation, lane.name, waiting))
                 )
         for owner, attempt in known.items():
             if (owner.conversation, owner.lane) not in stored:  # those left could not be read
@@ -98,7 +98,7 @@ class Attempts:
         self._context.slots.halts.add("closing")
         now, grace = asyncio.get_running_loop().time, self._context.grace
         deadline = now() + grace
-        self._committer.retry_all_parked()
+        self._committer.retry_all_shelved()
         # A batch that is being committed may still launch some.
         await finish_within([self._committer.flush()], grace)
         for attempt in list(self._live.values()):
@@ -113,10 +113,10 @@ class Attempts:
         for attempt in left:
             attempt.give_up()
         await finish_within([self._committer.flush()], EXIT_S)
-        if self._committer.retry_all_parked():
+        if self._committer.retry_all_shelved():
             await finish_within([self._committer.flush()], LAST_COMMIT_S)
-        # A reply that is still parked is given up, so that its attempt's end is stored.
-        self._committer.drop_parked()
+        # A reply that is still shelved is given up, so that its attempt's end is stored.
+        self._committer.drop_shelved()
         await asyncio.sleep(0)
 
     def drop_all(self) -> None:

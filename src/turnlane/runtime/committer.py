@@ -26,8 +26,8 @@ from turnlane.core.machine.state import Host, Snapshot
 from turnlane.core.machine.tables import Conflict, DoesNotFit
 from turnlane.core.policy import backoff
 from turnlane.core.workers.troubles import SetAside
-from turnlane.runtime.parking import Parking, owner_of
 from turnlane.runtime.queue import LARGE_BYTES, CommandQueue, Persistence, Waiting, goes_alone
+from turnlane.runtime.shelf import Shelf, owner_of
 from turnlane.runtime.tally import Tally
 from turnlane.runtime.tasks import described
 from turnlane.runtime.transaction import Hinter, Planner, transact
@@ -53,7 +53,7 @@ class Stage(Planner, Hinter, Protocol):
     def faulted(self, conversation: str, error: Exception) -> None:
         """One of the conversation's commands could not be decided or written."""
 
-    def parked(self, owner: Owner, answer: "asyncio.Future[Any]") -> None:
+    def shelved(self, owner: Owner, answer: "asyncio.Future[Any]") -> None:
         """An attempt's command waits for its conversation to heal."""
 
     def superseded(self) -> None:
@@ -66,7 +66,7 @@ class Committer:
     def __init__(self, store: Store, host: Host) -> None:
         self._store, self._host = store, host
         self._loop = asyncio.get_running_loop()
-        self._queue, self._parking = CommandQueue(), Parking()
+        self._queue, self._shelf = CommandQueue(), Shelf()
         #: What waits for the end of an outage, and the parts of a batch that failed on its data.
         self._kept: list[Waiting] = []
         self._halves: deque[list[Waiting]] = deque()
@@ -108,9 +108,9 @@ class Committer:
         """Queue a command that is safe to repeat, and retry it until the store has taken it."""
         return self._enqueue(command, "kept")
 
-    def try_or_park(self, command: Command[Any]) -> "asyncio.Future[Any]":
+    def try_or_shelve(self, command: Command[Any]) -> "asyncio.Future[Any]":
         """For work across conversations: it fails in an outage, but waits for no faulty one."""
-        return self._enqueue(command, "parked")
+        return self._enqueue(command, "shelved")
 
     async def try_beside_batch(self, command: Command[T]) -> T:
         """On a shared store, commit a command that has no effects in a transaction of its own."""
@@ -142,32 +142,30 @@ class Committer:
         return waiting.answer
 
     def flush(self) -> "asyncio.Future[None]":
-        """Done once no command is left to store, apart from those that are parked."""
+        """Done once no command is left to store, apart from those that are shelved."""
         self._flushes.append(flushed := self._loop.create_future())
         if self._closed:
             flushed.set_result(None)
         self._rouse()
         return flushed
 
-    def retry_parked(self, conversation: str) -> None:
-        self._queue.put_back(self._parking.remove(conversation))
+    def retry_shelved(self, conversation: str) -> None:
+        self._queue.put_back(self._shelf.remove(conversation))
         self._rouse()
 
-    def retry_all_parked(self) -> bool:
-        """False if nothing is parked."""
-        self._queue.put_back(parked := self._parking.remove_all())
+    def retry_all_shelved(self) -> bool:
+        """False if nothing is shelved."""
+        self._queue.put_back(shelved := self._shelf.remove_all())
         self._rouse()
-        return bool(parked)
+        return bool(shelved)
 
-    def drop_parked(self, owner: Owner | None = None) -> None:
-        """Refuse what is parked for an attempt that has ended, or with none all that is parked."""
-        if self._parking:
-            parked = (
-                self._parking.remove(owner.conversation, owner)
-                if owner
-                else self._parking.remove_all()
+    def drop_shelved(self, owner: Owner | None = None) -> None:
+        """Refuse what is shelved for an attempt that has ended, or with none all that is shelved."""
+        if self._shelf:
+            shelved = (
+                self._shelf.remove(owner.conversation, owner) if owner else self._shelf.remove_all()
             )
-            for waiting in parked:
+            for waiting in shelved:
                 waiting.refuse(Stale("The attempt ended before this could be stored."))
 
     # Running
@@ -214,7 +212,7 @@ class Committer:
                 self._backing_off.cancel()
             for waiting in self._taken:
                 waiting.refuse(StoreUnavailable("The inbox closed during this commit."))
-            left = [*self._kept, *self._queue.remove(), *self._parking.remove_all()]
+            left = [*self._kept, *self._queue.remove(), *self._shelf.remove_all()]
             for waiting in (*left, *(waiting for half in self._halves for waiting in half)):
                 waiting.refuse(self._closed_error(waiting))
             self._answer_flushes()
@@ -227,7 +225,7 @@ class Committer:
     async def _commit_next(self) -> None:
         is_half = bool(self._halves)
         taken = self._halves.popleft() if is_half else self._queue.take()
-        if is_half or self._parking:
+        if is_half or self._shelf:
             taken = [waiting for waiting in taken if self._may_go(waiting, is_half)]
         apart = is_half or bool(taken and goes_alone(taken[0]))
         self._woken, self._taken = apart, taken
@@ -248,8 +246,10 @@ class Committer:
         if is_half and self._queue.is_behind(waiting):
             self._queue.divert(waiting)
             return False
-        if self._parking.must_follow(waiting):
-            self._park(waiting, ConversationFault("Too much waits for this conversation to heal."))
+        if self._shelf.must_follow(waiting):
+            self._shelve(
+                waiting, ConversationFault("Too much waits for this conversation to heal.")
+            )
             return False
         return True
 
@@ -335,7 +335,7 @@ class Committer:
             self._fail(suspects, StoreUnavailable(f"The store refused this: {described(error)}."))
 
     def _lacks_room(self, alone: list[Waiting], error: StoreUnavailable) -> None:
-        """The engine's command is parked. If the disk is full, setting it aside fails in turn."""
+        """The engine's command is shelved. If the disk is full, setting it aside fails in turn."""
         waiting = alone[0] if alone else None
         if waiting and waiting.persistence == "once" and waiting.size > SMALL_BYTES:
             self.tally.failed()
@@ -346,7 +346,7 @@ class Committer:
             self._fail(alone, error)
 
     def _blame(self, waiting: Waiting, error: Exception) -> None:
-        """Set the command's conversation aside, and park the command or refuse it."""
+        """Set the command's conversation aside, and shelve the command or refuse it."""
         if not _has_conversation(waiting):
             log.error("%s failed", type(waiting.command).__name__, exc_info=error)
             waiting.refuse(_fault(error))
@@ -355,18 +355,18 @@ class Committer:
         if waiting.persistence in ("once", "chosen"):
             waiting.refuse(_fault(error))
         else:
-            self._park(waiting, _fault(error))
+            self._shelve(waiting, _fault(error))
 
-    def _park(self, waiting: Waiting, error: ConversationFault) -> None:
-        if not self._parking.has_room_for(waiting):
+    def _shelve(self, waiting: Waiting, error: ConversationFault) -> None:
+        if not self._shelf.has_room_for(waiting):
             waiting.refuse(error)
             return
-        self._parking.add(waiting)
-        if waiting.persistence == "parked":
+        self._shelf.add(waiting)
+        if waiting.persistence == "shelved":
             waiting.resolve(None)
             waiting.persistence = "kept"
         elif owner := owner_of(waiting):
-            self._stage.parked(owner, waiting.answer)
+            self._stage.shelved(owner, waiting.answer)
 
     def _fail(self, taken: list[Waiting], error: StoreUnavailable) -> None:
         """The store has failed. Callers are refused, and the engine's commands wait for it."""
@@ -382,7 +382,7 @@ class Committer:
                 waiting.size > LARGE_BYTES
                 and waiting.persistence == "kept"
                 and _has_conversation(waiting)
-                and self._parking.has_room_for(waiting)
+                and self._shelf.has_room_for(waiting)
             ):
                 # Its size may be the cause. At the head of the queue it would then stop all.
                 self._blame(waiting, ConversationFault(str(error)))

@@ -103,7 +103,7 @@ class Deliveries:
         for row in DESTINATIONS.readable(doc for (doc,) in rows):
             claim = Claim(row.conversation, row.key, row.claim)
             if claim not in self._flying if row.worker == me else is_gone(row.worker or ""):
-                freed.append(self._committer.try_or_park(Unclaim(row.conversation, claim)))
+                freed.append(self._committer.try_or_shelve(Unclaim(row.conversation, claim)))
         await asyncio.gather(*freed)
 
     async def drain(self, deadline: float) -> None:
@@ -112,7 +112,7 @@ class Deliveries:
         while self._flying and now() < deadline:
             await finish_within(self._flying.values(), deadline - now())
             await finish_within([self._committer.flush()], deadline - now())
-            self._committer.drop_parked()  # the next start delivers these again, under their ids
+            self._committer.drop_shelved()  # the next start delivers these again, under their ids
             await asyncio.sleep(0)
         await self.stop()
 

@@ -77,7 +77,7 @@ class Performer:
     def faulted(self, conversation: str, error: Exception) -> None:
         self.troubles.faulted(conversation, error)
 
-    def parked(self, owner: Owner, answer: "asyncio.Future[Any]") -> None:
+    def shelved(self, owner: Owner, answer: "asyncio.Future[Any]") -> None:
         self.attempts.wait_for(owner, answer)
 
     def superseded(self) -> None:

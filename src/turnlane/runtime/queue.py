@@ -29,10 +29,10 @@ LARGE_BYTES = MIB
 DIVERTED_AT_ONCE = 4096
 
 #: What becomes of a command that cannot be stored. `once` is refused. `kept` is tried again after
-#: an outage, and parked after a fault of its conversation. `parked` is refused in an outage, and
-#: after a fault it is parked and answered with `None`. `chosen` is the scheduler's, which will
+#: an outage, and shelved after a fault of its conversation. `shelved` is refused in an outage, and
+#: after a fault it is shelved and answered with `None`. `chosen` is the scheduler's, which will
 #: choose it again, so it never waits.
-Persistence = Literal["once", "kept", "parked", "chosen"]
+Persistence = Literal["once", "kept", "shelved", "chosen"]
 
 
 class Waiting(Struct, eq=False):

@@ -64,7 +64,7 @@ class Recoverer:
             owed = SetAside(command.conversation, str(fault), owes_cold_start=True)
             await self._committer.try_once(owed)
             if isinstance(command, Reap):
-                await self._committer.try_or_park(command)
+                await self._committer.try_or_shelve(command)
 
     async def resettle(self) -> None:
         """Work out the due times that a changed policy, or a clock set back, has left wrong."""
@@ -99,4 +99,4 @@ class Recoverer:
         remaining = iter(commands)
         while some := list(islice(remaining, SWEEP_COMMANDS)):
             self._committer.must_be_admitting()
-            await asyncio.gather(*map(submit or self._committer.try_or_park, some))
+            await asyncio.gather(*map(submit or self._committer.try_or_shelve, some))

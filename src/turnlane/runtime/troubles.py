@@ -56,7 +56,7 @@ class Troubles:
         self._case(conversation)
 
     def retry_now(self, conversation: str) -> None:
-        """Something has changed that may let what is parked go through, such as a Stop."""
+        """Something has changed that may let what is shelved go through, such as a Stop."""
         if case := self._cases.get(conversation):
             case.retry.set()
 
@@ -89,7 +89,7 @@ class Troubles:
                     await case.retry.wait()
         case.cause = None
         case.retry.clear()
-        self._committer.retry_parked(conversation)
+        self._committer.retry_shelved(conversation)
         await self._committer.try_once(FinishBulkWork(conversation))  # it follows those
         if case.cause is None:
             await self._committer.try_once(Heal(conversation))

@@ -36,7 +36,7 @@ class SetPolicy(Command[None]):
 
 
 class Reset(Command[None]):
-    """ReadSeq the transcript so that `history()` starts afresh."""
+    """Mark the transcript so that `history()` starts afresh."""
 
     def apply(self, state: State) -> None:
         state.must_exist()
