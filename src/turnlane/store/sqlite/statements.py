@@ -35,7 +35,10 @@ def select(source: Table[Any] | Scan[Any]) -> str:
 def _insert(table: Table[Any], or_update: bool, rows: int) -> str:
     row = f"({', '.join('?' * (len(table.columns) + 1))})"
     values = f"({', '.join(table.columns)}, doc) VALUES {', '.join([row] * rows)}"
-    return f"INSERT INTO {table.name} {values} {queries.or_update(table) if or_update else ''}"
+    conflict = queries.or_update(table) if or_update else ""
+    # Any failure rolls the transaction back. Without OR FAIL, a statement of several rows would
+    # also write a journal of its own.
+    return f"INSERT OR FAIL INTO {table.name} {values} {conflict}"
 
 
 class Run(NamedTuple):
