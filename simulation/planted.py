@@ -27,8 +27,8 @@ from turnlane.core.reads import lookups, views
 from turnlane.core.records import TurnRow
 from turnlane.core.turns.steps import BeginStep
 from turnlane.core.workers.recovery import ColdStart
+from turnlane.runtime.agenda import Agenda
 from turnlane.runtime.committer import Committer
-from turnlane.runtime.scheduler import Agenda
 from turnlane.runtime.tasks import Tasks
 
 #: A fault that this many seeds do not show has escaped.

@@ -129,13 +129,3 @@ async def test_a_question_that_the_agent_abandons_is_closed(rig, agent):
         await attempt.do(lambda turn: asyncio.wait_for(approval(turn), 2))
     await rig.clock.settle()
     assert ((await lane(inbox)).state, (await lane(inbox)).questions) == ("running", [])
-
-
-async def test_a_crash_closes_the_open_question(rig, agent):
-    inbox = await rig.open(agent, "attended")
-    await say(inbox, "a")
-    _, question = await asked(inbox, await agent.next())
-    await rig.crash(inbox)
-    inbox = await rig.open(agent, "attended")
-    assert ((await lane(inbox)).state, (await lane(inbox)).questions) == ("interrupted", [])
-    assert await code(inbox.answer("c", question.id, "yes")) == "stale"

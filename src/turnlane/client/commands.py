@@ -7,6 +7,7 @@ import time
 import uuid
 import weakref
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any, Literal, Self, TypeVar, overload
 from urllib.parse import quote, unquote
 
@@ -33,6 +34,7 @@ from turnlane.core.types import (
     Status,
     StopQueue,
     Summary,
+    Timer,
     TurnInfo,
     TurnState,
     Update,
@@ -187,10 +189,44 @@ class Client:
         body = {"step": step, "outcome": outcome, "result": result}
         return await self._call(Status, "POST", conversation, "/resolve", body=body)
 
-    async def answer(self, conversation: str, question: str, answer: str) -> Status:
+    async def answer(
+        self, conversation: str, question: str, answer: str, *, by: str | None = None
+    ) -> Status:
         """Answer an open question."""
-        body = {"question": question, "answer": answer}
+        # The first release's server refuses the field.
+        body = {"question": question, "answer": answer} | ({} if by is None else {"by": by})
         return await self._call(Status, "POST", conversation, "/answer", body=body)
+
+    async def schedule(
+        self,
+        conversation: str,
+        name: str,
+        text: str,
+        *,
+        at: datetime | str | None = None,
+        after: float | None = None,
+        cron: str | None = None,
+        timezone: str | None = None,
+        lane: str = "main",
+        unless_message: bool = False,
+        meta: Mapping[str, Any] | None = None,
+        id: str | None = None,
+    ) -> Timer:
+        """Set a timer. It always has an id, so a lost answer never sets it twice."""
+        limits.check_json("delay `after`", after, limits.LABEL_BYTES)
+        when = {"at": at, "after": after, "cron": cron, "timezone": timezone}
+        body = {"text": text, "lane": lane, "unless_message": unless_message, "meta": _meta(meta)}
+        body |= when | {"id": uuid.uuid4().hex if id is None else id}
+        path = _timer(name)
+        return await self._call(Timer, "PUT", conversation, path, body=body, repeatable=True)
+
+    async def unschedule(self, conversation: str, name: str) -> None:
+        """Cancel a timer, and its firing if that is unread."""
+        await self._call(type(None), "DELETE", conversation, _timer(name))
+
+    async def cancel_job(self, conversation: str, id: str) -> Status:
+        """End a job, and the jobs that it has started."""
+        return await self._call(Status, "POST", conversation, f"/jobs/{_segment('job', id)}/cancel")
 
     async def reset(self, conversation: str) -> Status:
         """Make the agent's history start afresh."""
@@ -364,14 +400,22 @@ def _message(id: str) -> str:
     return f"/messages/{_segment('message id', id)}"
 
 
+def _timer(name: str) -> str:
+    return f"/timers/{_segment('timer', name)}"
+
+
 def _beside_text(attachments: Any, meta: Any) -> dict[str, Any]:
     """Mappings as JSON takes them. Any other shape goes as it is, for the server to refuse."""
     if isinstance(attachments, list | tuple):
         attachments = [dict(file) if isinstance(file, Mapping) else file for file in attachments]
+    return {"attachments": attachments, "meta": _meta(meta)}
+
+
+def _meta(meta: Any) -> Any:
     meta = dict(meta) if isinstance(meta, Mapping) else meta
     # Checked here, since encoding would quietly turn NaN into null and a date into text.
     limits.check_json("meta", meta, limits.META_BYTES, limits.META_DEPTH)
-    return {"attachments": attachments, "meta": meta}
+    return meta
 
 
 def _attachments_in(answer: object) -> list[Attachment]:

@@ -34,7 +34,7 @@ class Forbidden(TurnlaneError):
 
 
 class NotFound(TurnlaneError):
-    """There is no such conversation, message, step, question or attachment."""
+    """There is no such conversation, message, step, question, job or attachment."""
 
     code, status = "not_found", 404
 
@@ -55,6 +55,10 @@ class NotResumable(TurnlaneError):
     """The lane is not `interrupted`."""
 
     code, status = "not_resumable", 409
+
+
+class Overtaken(NotResumable):
+    """The stopped turn could have been resumed, until a timer's turn ran in its paused lane."""
 
 
 class RecoveryRequired(TurnlaneError):
@@ -80,7 +84,7 @@ class TooLarge(TurnlaneError):
 
 
 class QueueFull(TurnlaneError):
-    """The lane is at its capacity. Nothing was dropped to make room."""
+    """The lane, or the list of timers or jobs, is full. Nothing was dropped to make room."""
 
     code, status = "queue_full", 429
 
@@ -134,6 +138,9 @@ class Uncertain(Exception):
 
 class NoAnswer(Exception):
     """Raised by `turn.ask` when nobody has answered in time."""
+
+    #: The question's key, so that it is asked anew if this error ends the attempt.
+    _key: str | None = None
 
 
 class Undeliverable(Exception):

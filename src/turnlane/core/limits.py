@@ -27,6 +27,12 @@ NOTICE_DATA_BYTES = 4 * KIB
 LABEL_BYTES = KIB
 URL_BYTES = 8 * KIB
 OPTIONS = 100
+QUESTION_DATA_BYTES = 64 * KIB
+TIMERS = 1000
+#: The texts and `meta` of one conversation's timers, which a status loads together.
+TIMER_BYTES = 8 * MIB
+OPEN_JOBS = 32
+JOB_DEPTH = 3
 PAGE_ITEMS = 1000
 RENDER_S = 5.0
 #: A stored time that is further ahead than this means that the clock was set back.
@@ -71,6 +77,11 @@ def escape_id(value: str | int) -> str:
         return escaped
     digest = hashlib.sha256(escaped.encode()).hexdigest()
     return f"{escaped.encode()[:180].decode(errors='ignore')}%%{digest}"
+
+
+def key_of(*parts: object, size: int = 10) -> str:
+    """A short, fixed-length key for any name."""
+    return hashlib.blake2b(to_json(parts), digest_size=size).hexdigest()
 
 
 def _escape_match(unfit: re.Match[str]) -> str:

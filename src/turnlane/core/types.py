@@ -11,7 +11,7 @@ from turnlane.core.policy import Rules
 Kind = Literal["message", "event", "feedback"]
 Mode = Literal["queue", "fold", "now"]
 EntryState = Literal["queued", "held", "read", "answered", "unanswered", "withdrawn", "replaced"]
-LaneState = Literal["asking", "running", "blocked", "waiting", "interrupted", "idle"]
+LaneState = Literal["asking", "running", "joining", "blocked", "waiting", "interrupted", "idle"]
 TurnState = Literal["running", "interrupted", "completed", "failed"]
 Cause = Literal["error", "timeout", "restart", "stop", "superseded"]
 Reason = Literal[
@@ -23,6 +23,9 @@ Outcome = Literal["first", "appended", "replaced", "retracted", "noted", "consum
 IfUncertain = Literal["rerun", "raise", "block"]
 Resolution = Literal["done", "not_done", "unknown"]
 StopQueue = Literal["hold", "keep", "discard"]
+Audience = Literal["person", "operator"]
+JobState = LaneState | Literal["paused", "cancelling"]
+JobOutcome = Literal["completed", "failed", "cancelled"]
 
 #: An attachment as it is sent: `media_type`, `name?`, and `data` (bytes or base64) or `url`.
 Upload = Mapping[str, Any]
@@ -67,6 +70,26 @@ class Message(Struct):
     reply: str | None
 
 
+class Question(Struct):
+    """An open question. With no `options`, any text answers it. `job` is the job that asks it."""
+
+    id: str
+    text: str
+    options: list[str] | None
+    data: Any = None
+    audience: Audience = "person"
+    due: datetime | None = None
+    job: str | None = None
+
+
+class AskedQuestion(Question):
+    """A turn's question, with its answer if it has one, who gave that and when."""
+
+    answer: str | None = None
+    by: str | None = None
+    answered: datetime | None = None
+
+
 class TurnInfo(Struct):
     """A turn as it stands. `due` is when it will run again by itself, if it will."""
 
@@ -80,6 +103,7 @@ class TurnInfo(Struct):
     partial: str
     error: str | None
     due: datetime | None = None
+    questions: list[AskedQuestion] = []
 
 
 class UncertainStep(Struct):
@@ -90,12 +114,30 @@ class UncertainStep(Struct):
     input: Any
 
 
-class Question(Struct):
-    """An open question. With no `options`, any text answers it."""
+class Timer(Struct):
+    """A timer, which next fires at `due`. One with a `cron` rule goes on firing."""
+
+    name: str
+    text: str
+    lane: str
+    due: datetime
+    cron: str | None
+    timezone: str | None
+
+
+class Job(Struct):
+    """A job that has not ended. `id` is its own conversation's."""
 
     id: str
+    name: str
+    state: JobState
+
+
+class JobResult(Struct):
+    """How a job ended, and its last reply."""
+
+    outcome: JobOutcome
     text: str
-    options: list[str] | None
 
 
 class LaneStatus(Struct):
@@ -130,6 +172,8 @@ class Status(Struct):
     policy: Rules
     outbox: OutboxCounts
     lanes: dict[str, LaneStatus]
+    timers: list[Timer] = []
+    jobs: list[Job] = []
 
 
 class Summary(Struct):
@@ -147,6 +191,8 @@ class Summary(Struct):
     events: int
     feedback: int
     seq: int
+    #: The conversation that started it, if it is a job.
+    parent: str | None = None
 
 
 class Item(Struct):
@@ -206,6 +252,7 @@ class Update(Struct, omit_defaults=True):
     data: Any = None
     offset: int | None = None
     text: str | None = None
+    job: str | None = None
 
 
 class Reply(Struct):
@@ -221,13 +268,15 @@ class Reply(Struct):
 
 
 class Tool(Struct):
-    """A tool that a source offers. `await tool.call(arguments)` returns its result as text."""
+    """A tool for a model. `await tool.call(arguments)` returns its result as text."""
 
     name: str
     description: str
     input_schema: dict[str, Any]
     source: str
     call: Callable[[dict[str, Any]], Awaitable[str]]
+    #: It is safe to run again after a crash.
+    rerun: bool = False
 
 
 class WorkerInfo(Struct):
@@ -237,6 +286,8 @@ class WorkerInfo(Struct):
     name: str
     started: datetime
     expires: datetime | None
+    #: The names of the agents that it has, with `None` for the inbox's own.
+    agents: list[str | None] = []
 
 
 class DoorInfo(Struct):

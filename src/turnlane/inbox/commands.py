@@ -1,65 +1,52 @@
-"""The inbox's commands. Each checks its input, then gives the core one command."""
+"""The inbox's commands for people. Each checks its input, then gives the core one command."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 from msgspec import UNSET, Raw, UnsetType
 
 from turnlane.core import content, limits, policy
-from turnlane.core.errors import Invalid
-from turnlane.core.events.push import Push
+from turnlane.core.errors import Invalid, NotFound, NotResumable, RecoveryRequired
 from turnlane.core.history.erasure import Delete
+from turnlane.core.jobs import ids
+from turnlane.core.jobs.children import EndJob, EraseJob
+from turnlane.core.jobs.parents import CancelJob
 from turnlane.core.lanes import controls, conversations, sending
-from turnlane.core.machine.command import Command, LaneCommand, owner_of
+from turnlane.core.machine.command import GLOBAL, Command, LaneCommand, owner_of
 from turnlane.core.machine.effects import Owner
 from turnlane.core.machine.state import State, turn_id
-from turnlane.core.records import MAIN, Address
+from turnlane.core.reads import listing, views
+from turnlane.core.records import MAIN
 from turnlane.core.turns.questions import Answer
 from turnlane.core.turns.steps import Resolve
-from turnlane.core.types import Message, Mode, Receipt, Resolution, Status, StopQueue, Upload
-from turnlane.inbox.backend import Backend
-from turnlane.inbox.reads import Reads, conversation_id, lane_name
-
-T = TypeVar("T")
+from turnlane.core.types import Message, Mode, Resolution, Status, StopQueue, Upload
+from turnlane.inbox.events import EventCommands
+from turnlane.inbox.reads import conversation_id, lane_name
+from turnlane.inbox.submitting import sender_name
 
 #: How long Stop waits for an attempt in a conversation that is set aside.
 SET_ASIDE_STOP_S = 2.0
+#: How long cancelling a job waits for its outcome to come back.
+CANCEL_S = 2.0
 
 
 def _message_id(value: object) -> str:
     return limits.check_id("message id", value)
 
 
-def _sender(value: str | None) -> str | None:
-    if value is not None:
-        limits.check_text("sender", value, limits.LABEL_BYTES)
-    return value
-
-
-class Commands(Reads):
-    """A command returns once it is durable. One that is refused has had no effect at all.
-
-    Any of them may raise `Invalid`, `TooLarge`, `ShuttingDown`, or `StoreUnavailable`, after
-    which it may or may not have happened.
-    """
-
-    def __init__(
-        self,
-        backend: Backend | None = None,
-        address: Address | None = None,
-        wrap: Callable[[Command[Any]], Command[Any]] | None = None,
-    ) -> None:
-        self._opened, self._address, self._wrap = backend, address, wrap
-
-    def _submit(self, command: Command[T]) -> "asyncio.Future[T]":
-        return self._backend.committer.admit(self._wrap(command) if self._wrap else command)
-
-    async def _act(self, command: Command[None]) -> Status:
+class Commands(EventCommands):
+    async def _act(self, command: Command[None], shown: str | None = None) -> Status:
+        """Submit a command, and return the status of its conversation, or of the one `shown`."""
         await self._submit(command)
         lane = command.lane if isinstance(command, LaneCommand) else MAIN
-        return await self._status(command.conversation, "relevant", lane)
+        return await self._status(shown or command.conversation, "relevant", lane)
+
+    def _for_person(self) -> "Commands":
+        """The same commands, for a caller who is not an operator."""
+        return Commands(self._backend, is_operator=False)
 
     async def send(
         self,
@@ -84,7 +71,9 @@ class Commands(Reads):
             limits.check_choice("mode", mode, Mode)
         if not (body := content.checked(text, attachments, meta)):
             raise Invalid("A message needs text or an attachment.")
-        send = sending.Send(conversation, lane_name(lane), id, body, body.digest(), _sender(sender))
+        send = sending.Send(
+            conversation, lane_name(lane), id, body, body.digest(), sender_name(sender)
+        )
         send.mode, send.address, send.is_new = mode, self._address, is_new
         return await self._submit(send)
 
@@ -158,8 +147,18 @@ class Commands(Reads):
                         await changed.wait()
 
     async def resume(self, conversation: str, *, lane: str = MAIN) -> Status:
-        """Run an interrupted turn again. Raises `NotResumable` or `RecoveryRequired`."""
-        return await self._act(controls.Resume(conversation_id(conversation), lane_name(lane)))
+        """Run the lane's interrupted turn again, and its jobs'. `lane` may also be one job's id.
+
+        Raises `NotResumable` or `RecoveryRequired`.
+        """
+        home = ids.home_of(conversation_id(conversation), lane := lane_name(lane))
+        lane = lane if home == conversation else MAIN
+        stalled = list(await self._submit(controls.Resume(home, lane)))
+        while stalled:
+            # What a conversation knows of its jobs may lag.
+            with suppress(NotFound, NotResumable, RecoveryRequired):
+                stalled += await self._backend.committer.admit(controls.Resume(stalled.pop(), MAIN))
+        return await self._status(conversation, "relevant", lane)
 
     async def release(self, conversation: str, *, lane: str = MAIN) -> Status:
         """Queue the held messages again, and end the pause. Raises `RecoveryRequired`."""
@@ -172,13 +171,45 @@ class Commands(Reads):
         limits.check_id("step id", step)
         limits.check_choice("outcome", outcome, Resolution)
         raw = Raw(limits.check_json("result", result, limits.RESULT_BYTES))
-        return await self._act(Resolve(conversation_id(conversation), step, outcome, raw))
+        home = ids.home_of(conversation_id(conversation), step)
+        return await self._act(Resolve(home, step, outcome, raw), conversation)
 
-    async def answer(self, conversation: str, question: str, answer: str) -> Status:
-        """Answer an open question. Raises `Stale` if it is closed, `Invalid` if not an option."""
+    async def answer(
+        self, conversation: str, question: str, answer: str, *, by: str | None = None
+    ) -> Status:
+        """Answer an open question, the conversation's or a job's. The turn records `by`.
+
+        Raises `Stale` if it is closed, and `Invalid` for what is not an option.
+        """
         limits.check_id("question id", question)
         limits.check_text("answer", answer)
-        return await self._act(Answer(conversation_id(conversation), question, answer))
+        home = ids.home_of(conversation_id(conversation), question)
+        command = Answer(home, question, answer, sender_name(by), self._is_operator)
+        return await self._act(command, conversation)
+
+    async def cancel_job(self, conversation: str, id: str) -> Status:
+        """End a job, and the jobs that it has started. One that has ended stays as it is."""
+        limits.check_id("job's id", id)
+        if ids.home_of(conversation_id(conversation), id) != id or id == conversation:
+            raise NotFound(f"There is no job {id!r} in {conversation!r}. Check its status.")
+        try:
+            await self._submit(CancelJob(conversation, id))
+        except NotFound:
+            await self._submit(EndJob(id))  # it is a job's job
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CANCEL_S):
+                await self._until_job_ended(conversation, id)
+        return await self._status(conversation, "relevant")
+
+    async def _until_job_ended(self, conversation: str, id: str) -> None:
+        def is_open(state: State) -> bool:
+            return any(job.id == id for job in views.open_jobs(state))
+
+        while not self._backend.feed.ended:
+            with self._backend.feed.waiting(conversation, id) as changed:
+                if not await self._read(conversation, is_open):
+                    return
+                await changed.wait()
 
     async def reset(self, conversation: str) -> Status:
         """Have `history()` start afresh. Nothing is erased."""
@@ -199,92 +230,19 @@ class Commands(Reads):
         return await self._act(command)
 
     async def delete(self, conversation: str) -> None:
-        """End the conversation's attempts and deliveries, and erase its content.
+        """End the conversation's attempts and deliveries, and erase it with its timers and jobs.
 
         It is hidden at once, and this returns when it has been erased. A command that is sent to
         it meanwhile waits for that, and then finds it new.
         """
-        await self._submit(Delete(conversation_id(conversation)))
+        generation = await self._submit(Delete(conversation_id(conversation)))
+        if not ids.is_job(conversation):
+            await self._erase_jobs(ids.stem(conversation) + ids.MARK, generation)
 
-    async def push(
-        self,
-        conversation: str,
-        source: str,
-        id: str,
-        text: str | None = None,
-        *,
-        key: str | None = None,
-        initial: bool = False,
-        deferred: bool = False,
-        data: Any = None,
-        wake: bool = True,
-        lane: str = MAIN,
-        sender: str | None = None,
-        meta: Mapping[str, Any] | None = None,
-        attachments: Sequence[Upload] = (),
-    ) -> Receipt:
-        """Queue a source's event. With a `key`, it replaces its subject's unread event.
-
-        The same `id` again gets the first receipt. Raises `QueueFull`.
-        """
-        limits.check_flag("initial", initial)
-        limits.check_flag("deferred", deferred)
-        body = content.checked(text, attachments, meta)
-        if not body and not deferred:
-            raise Invalid("An event needs text or an attachment.")
-        if key is None and (initial or deferred):
-            raise Invalid("An `initial` or `deferred` event needs a `key`.")
-        if data is not None and not deferred:
-            raise Invalid("Only a `deferred` event takes `data`.")
-        event = self._event(conversation, lane, source, id, body, key, wake, sender)
-        event.initial, event.deferred = initial, deferred
-        if data is not None:
-            event.data = Raw(limits.check_json("event's data", data, limits.NOTICE_DATA_BYTES))
-        return await self._submit(event)
-
-    async def retract(
-        self,
-        conversation: str,
-        source: str,
-        id: str,
-        key: str,
-        text: str | None = None,
-        *,
-        wake: bool = True,
-        lane: str = MAIN,
-        sender: str | None = None,
-    ) -> Receipt:
-        """Remove a subject's unread event. If a version was read, `text` is queued as a notice."""
-        if key is None:
-            raise Invalid("A retraction needs a `key`.")
-        event = self._event(
-            conversation, lane, source, id, content.checked(text), key, wake, sender
-        )
-        event.retract = True
-        return await self._submit(event)
-
-    def _event(
-        self,
-        conversation: str,
-        lane: str,
-        source: str,
-        id: str,
-        body: content.Content,
-        key: str | None,
-        wake: bool,
-        sender: str | None,
-    ) -> Push:
-        limits.check_flag("wake", wake)
-        if key is not None and not 0 < limits.check_text("key", key) <= limits.ID_BYTES:
-            raise Invalid(f"An event's key must be 1 to {limits.ID_BYTES} bytes.")
-        return Push(
-            conversation_id(conversation),
-            lane_name(lane),
-            limits.check_id("source", source),
-            limits.check_id("event id", id),
-            body,
-            key,
-            wake=wake,
-            sender=_sender(sender),
-            address=self._address,
-        )
+    async def _erase_jobs(self, prefix: str, generation: int) -> None:
+        """The outbox would do this too, but not before the caller is answered."""
+        after = prefix
+        while page := await self._read(GLOBAL, partial(listing.ids_after, prefix, after)):
+            jobs = [EraseJob(id, generation) for id in page if ids.is_job(id)]
+            await asyncio.gather(*map(self._backend.committer.try_once, jobs))
+            after = page[-1]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from turnlane.core import limits
 from turnlane.core.errors import Invalid
 from turnlane.core.policy import Policy
-from turnlane.core.types import Access
+from turnlane.core.types import Access, Tool
 from turnlane.inbox.backend import Backend
 from turnlane.inbox.commands import Commands
 from turnlane.inbox.port import Door, Port, connect
@@ -20,8 +20,8 @@ from turnlane.runtime.measures import Measures
 from turnlane.runtime.outgoing import Deliverer
 from turnlane.runtime.rendering import Renderer
 from turnlane.runtime.seams import Seams
-from turnlane.runtime.turn import Agent, Turn
-from turnlane.store import is_postgres_url
+from turnlane.runtime.turn import Agent, Toolset, Turn
+from turnlane.store import SCHEMA, check_schema, is_postgres_url
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
@@ -36,6 +36,9 @@ class Inbox(Commands):
     `db` is a SQLite path or a `postgresql://` URL. `concurrency` limits this worker's turns,
     `grace` is how long an attempt has to exit, `lease` how long a silent worker is trusted, and
     `retention` how long updates and receipts are kept. Durations are seconds.
+
+    `agents` are further agents by name, `tools` what `turnlane.tools` makes, and `schema` where
+    the tables are on PostgreSQL.
 
     Raises `Invalid` for a wrong argument. Entering it opens the store and recovers what was cut,
     or raises `StoreUnavailable`.
@@ -54,11 +57,13 @@ class Inbox(Commands):
         doors: Sequence[Door] = (),
         renderers: Mapping[str, Renderer] | None = None,
         retention: float = WEEK_S,
+        agents: Mapping[str, Agent] | None = None,
+        tools: Sequence[Toolset] = (),
+        schema: str = SCHEMA,
         _seams: Seams | None = None,
     ) -> None:
         super().__init__()
-        if agent is not None:
-            _check_async("The agent", agent, "turn")
+        self._agents, self._toolsets = _check_agents(agent, agents), _check_tools(tools)
         if deliver is not None:
             _check_async("`deliver`", deliver, "outgoing")
         if not isinstance(renderers or {}, Mapping):
@@ -69,11 +74,12 @@ class Inbox(Commands):
             raise Invalid("The lease must be more than 0 seconds.")
         if limits.check_seconds("retention", retention) < HOUR_S:
             raise Invalid(f"The retention must be at least an hour: {HOUR_S} seconds.")
-        self._agent, self._doors = agent, _check_doors(doors)
+        self._doors = _check_doors(doors)
         self._engine: Engine | None = None
         self._settings = Settings(
             _check_db(db),
-            agent is not None,
+            check_schema(schema),
+            list(self._agents),
             Policy.of(policy).rules,
             {door.name: door.policy.rules for door in self._doors},
             limits.check_count("concurrency", concurrency, 1),
@@ -89,9 +95,12 @@ class Inbox(Commands):
         if self._engine and self._engine.is_open:
             raise Invalid("This inbox is already open.")
 
+        def tools(turn: Turn) -> list[Tool]:
+            own = [tool for toolset in self._toolsets for tool in toolset(turn)]
+            return own + engine.doors.tools(turn.conversation)
+
         def run_agent(attempt: Attempt) -> Awaitable[object]:
-            assert self._agent
-            return self._agent(Turn(attempt, engine.reader, self, engine.doors.tools))
+            return self._agents[attempt.launch.agent](Turn(attempt, engine.reader, self, tools))
 
         engine = self._engine = Engine(self._settings, run_agent)
         backend = Backend(
@@ -155,6 +164,22 @@ def _check_async(what: str, function: Any, *parameters: str) -> None:
         inspect.signature(function).bind(*parameters)
     except TypeError:
         raise Invalid(f"{what} takes other arguments. Define it as {example}.") from None
+
+
+def _check_agents(own: Agent | None, named: Mapping[str, Agent] | None) -> dict[str, Agent]:
+    if own is not None:
+        _check_async("The agent", own, "turn")
+    if not isinstance(named or {}, Mapping):
+        raise Invalid("`agents` must map each name to an async function.")
+    for name, agent in (named or {}).items():
+        _check_async(f"The agent {limits.check_id('agent name', name)!r}", agent, "turn")
+    return {**({} if own is None else {"": own}), **(named or {})}
+
+
+def _check_tools(tools: Sequence[Toolset]) -> tuple[Toolset, ...]:
+    if not isinstance(tools, list | tuple) or not all(map(callable, tools)):
+        raise Invalid("`tools` must be a list such as [turnlane.tools.Timers()].")
+    return tuple(tools)
 
 
 def _check_db(db: object) -> str:

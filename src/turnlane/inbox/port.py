@@ -12,6 +12,7 @@ from turnlane.core.delivery.notes import Remember
 from turnlane.core.delivery.once import Once
 from turnlane.core.delivery.outbox import Announce
 from turnlane.core.errors import ShuttingDown, StoreUnavailable
+from turnlane.core.jobs import ids
 from turnlane.core.machine.command import GLOBAL, Command
 from turnlane.core.machine.state import State
 from turnlane.core.machine.tables import NOTES, RECEIPTS
@@ -55,12 +56,13 @@ class Port:
         self.inbox, self._backend, self._door = inbox, backend, door
 
     def via(self, destination: str | None = None, *, once: str | None = None) -> Commands:
-        """The inbox's methods, with replies addressed to `destination` through this door.
+        """A person's commands, with replies addressed to `destination` through this door.
 
         With `once`, a command commits with a receipt for that key, and a repeat is `Repeated`.
         """
         address = None if destination is None else Address(self._door, destination)
-        return Commands(self._backend, address, lambda command: self._once(command, once))
+        wrap = partial(self._once, key=once)
+        return Commands(self._backend, address, wrap, is_operator=False)
 
     def submit(self, command: Command[T]) -> "asyncio.Future[T]":
         """Queue a command of the core. Commands are decided in the order of these calls."""
@@ -122,7 +124,8 @@ class Port:
             return
 
     def _receipt(self, conversation: str, key: str) -> tuple[str, str]:
-        return f"/once/{self._door}/{conversation}", limits.escape_id(key)
+        root = ids.stem(conversation) if ids.is_job(conversation) else conversation
+        return f"/once/{self._door}/{root}", limits.escape_id(key)
 
     def _once(self, command: Command[T], key: str | None) -> Command[T]:
         if key is None:

@@ -9,7 +9,7 @@ from typing import Any
 from turnlane.core.errors import NewerFormat, RetryLater, ShuttingDown
 from turnlane.core.machine.effects import Launch
 from turnlane.core.machine.state import turn_id
-from turnlane.core.records import Asking, Lane
+from turnlane.core.records import Lane
 from turnlane.core.turns.ending import Completed, Finish, Interrupted
 from turnlane.core.turns.running import Cut
 from turnlane.core.types import Cause
@@ -50,7 +50,10 @@ class Attempt:
         self.owner, self.committer = launch.owner, context.committer
         self.ending: Cause | None = None
         self.over = self._began = False
-        self.asking: dict[str, tuple[Asking, asyncio.Future[str]]] = {}
+        #: By the key of a question or a join: those who wait to hear that it has ended.
+        self.expected: dict[str, list[asyncio.Future[None]]] = {}
+        #: How many of its steps in flight are not `rerun` ones.
+        self.unsafe_steps = 0
         self._loop = asyncio.get_running_loop()
         self._waits = 0
         self._time_left = launch.timeout
@@ -115,17 +118,21 @@ class Attempt:
         if not self._waits and not self.over:
             self._take_slot()
 
+    def wake(self, key: str) -> None:
+        for woken in self.expected.get(key, ()):
+            if not woken.done():
+                woken.set_result(None)
+
     def _time_out(self) -> None:
         self.committer.keep_trying(Cut(self.owner.conversation, self.owner, "timeout"))
         self.end("timeout")
 
     # Ending
 
-    def lags(self, lane: Lane) -> bool:
-        """Whether it has missed an effect: the store has ended it, or closed its question."""
-        assert lane.live
-        stored = {asking.question.id for asking in lane.live.asking}
-        return bool((lane.live.ending and not self.ending) or self.asking.keys() - stored)
+    def catch_up(self, lane: Lane) -> None:
+        """Wake each wait that the store no longer has. One woken too soon only waits again."""
+        for key in self.expected.keys() - {wait.key for wait in lane.waits}:
+            self.wake(key)
 
     def end(self, cause: Cause) -> None:
         """Cancel it. It has the grace period to exit."""

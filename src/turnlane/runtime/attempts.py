@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from turnlane.core.machine.command import owner_of
-from turnlane.core.machine.effects import Answered, End, Launch, Owner
+from turnlane.core.machine.effects import End, Launch, Owner, Wake
 from turnlane.core.machine.tables import LANES
 from turnlane.core.turns.ending import Finish, Interrupted
 from turnlane.core.workers.recovery import Review
@@ -66,11 +66,9 @@ class Attempts:
             if owner.conversation == conversation:
                 attempt.end("stop")
 
-    def answered(self, effect: Answered) -> None:
-        attempt = self._live.get(effect.owner)
-        waiting = attempt.asking.get(effect.question) if attempt else None
-        if waiting and not waiting[1].done():
-            waiting[1].set_result(effect.answer)
+    def wake(self, effect: Wake) -> None:
+        if attempt := self._live.get(effect.owner):
+            attempt.wake(effect.key)
 
     async def review(self) -> None:
         """Compare the attempts here with the store's, and repeat any effect that was missed."""
@@ -83,11 +81,11 @@ class Attempts:
                 await asyncio.sleep(0)
             stored.remove((lane.conversation, lane.name))
             attempt = known.pop(owner_of(lane), None)
-            if attempt is None or attempt.lags(lane):
-                waiting = [asking for asking, _ in attempt.asking.values()] if attempt else None
-                reviews.append(
-                    self._committer.try_or_shelve(Review(lane.conversation, lane.name, waiting))
-                )
+            if attempt:
+                attempt.catch_up(lane)
+            if attempt is None or (lane.live and lane.live.ending and not attempt.ending):
+                review = Review(lane.conversation, lane.name, attempt is not None)
+                reviews.append(self._committer.try_or_shelve(review))
         for owner, attempt in known.items():
             if (owner.conversation, owner.lane) not in stored:  # those left could not be read
                 attempt.end("restart")
@@ -102,8 +100,8 @@ class Attempts:
         # A batch that is being committed may still launch some.
         await finish_within([self._committer.flush()], grace)
         for attempt in list(self._live.values()):
-            if attempt.asking:
-                attempt.end("restart")  # no answer can be admitted any more
+            if attempt.expected and not attempt.unsafe_steps:
+                attempt.end("restart")  # it is only waiting, so it is parked
         running = [attempt.task for attempt in self._live.values() if not attempt.over]
         await finish_within(running, deadline - now())
         left = [attempt for attempt in self._live.values() if not attempt.over]

@@ -160,7 +160,7 @@ class Committer:
         return bool(shelved)
 
     def drop_shelved(self, owner: Owner | None = None) -> None:
-        """Refuse what is shelved for an attempt that has ended, or with none all that is shelved."""
+        """Refuse what is shelved for an attempt that has ended, or with none the whole shelf."""
         if self._shelf:
             shelved = (
                 self._shelf.remove(owner.conversation, owner) if owner else self._shelf.remove_all()
@@ -247,9 +247,7 @@ class Committer:
             self._queue.divert(waiting)
             return False
         if self._shelf.must_follow(waiting):
-            self._shelve(
-                waiting, ConversationFault("Too much waits for this conversation to heal.")
-            )
+            self._shelve(waiting, ConversationFault("Too much waits for it to heal."))
             return False
         return True
 

@@ -5,10 +5,14 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from turnlane.core import content
 from turnlane.core.delivery.outbox import DELIVERY_S, Delivered, SaveProgress, Unclaim
 from turnlane.core.errors import RetryLater, Undeliverable
+from turnlane.core.jobs.relays import command_for
+from turnlane.core.limits import REPLY_BYTES
 from turnlane.core.machine.effects import Claim, Deliver
 from turnlane.core.machine.tables import DESTINATIONS
+from turnlane.core.types import Attachment, Upload
 from turnlane.runtime.committer import Committer
 from turnlane.runtime.doors import Doors
 from turnlane.runtime.outgoing import Deliverer, Outgoing
@@ -91,7 +95,12 @@ class Deliveries:
             effect.progress,
             lambda progress: keep_trying(SaveProgress(claim.conversation, claim, progress)),
         )
-        if effect.door:
+        if effect.relay:
+            files = [await _upload(file) for file in effect.attachments]
+            body = content.checked(effect.text, files, limit=REPLY_BYTES)
+            command = command_for(effect.relay, claim.conversation, effect.destination, body)
+            await self._committer.try_once(command)
+        elif effect.door:
             await self._doors.by_name[effect.door].deliver(outgoing, effect.destination)
         elif self._deliver:
             await self._deliver(outgoing)
@@ -123,3 +132,8 @@ class Deliveries:
     async def stop(self) -> None:
         self._slots.halts.add("closing")
         await self._tasks.cancel()
+
+
+async def _upload(file: Attachment) -> Upload:
+    held = {"url": file.url} if file.size is None else {"data": await file.read()}
+    return {"media_type": file.media_type, "name": file.name, **held}

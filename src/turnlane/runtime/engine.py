@@ -9,8 +9,10 @@ import socket
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from turnlane.core.delivery.outbox import RELAY_DOOR
 from turnlane.core.machine.state import Host
 from turnlane.core.machine.tables import THE_DEFINITIONS
 from turnlane.core.policy import Rules
@@ -48,7 +50,9 @@ class Settings:
     """An inbox's arguments, checked."""
 
     db: str
-    has_agent: bool
+    schema: str
+    #: The names of its agents, with `""` for its own.
+    agents: list[str]
     policy: Rules
     door_policies: dict[str, Rules]
     concurrency: int
@@ -59,13 +63,21 @@ class Settings:
     retention: float
     seams: Seams
 
+    @property
+    def has_agent(self) -> bool:
+        return bool(self.agents)
+
 
 def _store_for(settings: Settings) -> Store:
     if is_postgres_url(settings.db):
         from turnlane.store.postgres.store import PostgresStore
 
         return PostgresStore(
-            settings.db, settings.lease, settings.seams.now, is_worker=settings.has_agent
+            settings.db,
+            settings.lease,
+            settings.seams.now,
+            is_worker=settings.has_agent,
+            schema=settings.schema,
         )
     return SqliteStore(Path(settings.db), settings.seams.now or time.time)
 
@@ -87,10 +99,12 @@ class Engine:
         )
         host.renderers, host.is_short_of_space = set(settings.renderers), store.is_short_of_space
         me = Worker(host.worker, f"{socket.gethostname()}:{os.getpid()}", 0, 0, settings.has_agent)
+        host.agents = me.agents = settings.agents
         has_deliver = settings.deliver is not None
         definitions = Definitions(
             THE_DEFINITIONS[1][0], settings.policy, settings.door_policies, has_deliver
         )
+        definitions.agents = [name for name in settings.agents if name]
         lease = settings.lease if store.shared else None
 
         self.tasks = tasks = Tasks()
@@ -102,13 +116,14 @@ class Engine:
 
         self._slots = slots = TurnSlots(settings.concurrency if settings.has_agent else 0)
         slots.halts.add("opening")
-        delivery_slots = Slots(DELIVERIES)
-        self._scheduler = scheduler = Scheduler(host, slots, delivery_slots, committer.wake)
+        delivery_slots, wall = Slots(DELIVERIES), settings.seams.now or time.time
+        self._scheduler = scheduler = Scheduler(host, slots, delivery_slots, committer.wake, wall)
         ring = scheduler.ring
 
         self.doors = doors = Doors(host, committer, ring, settings.grace)
         troubles = Troubles(committer, tasks, ring)
-        context = AttemptContext(committer, feed, slots, ring, settings.grace)
+        slot_freed = partial(ring, outbox=False, alarms=False)
+        context = AttemptContext(committer, feed, slots, slot_freed, settings.grace)
         self._attempts = attempts = Attempts(me.id, context, reader, troubles, run_agent)
         self._deliveries = deliveries = Deliveries(
             me.id, committer, reader, delivery_slots, ring, doors, settings.deliver
@@ -189,6 +204,8 @@ class Engine:
             raise
         if self._settings.deliver:
             self.host.doors.add("")
+        if self._settings.has_agent:
+            self.host.doors.add(RELAY_DOOR)
         self._slots.halts.discard("opening")
         self._scheduler.ring()
         pruner = Pruner(self.committer, self.reader, self._settings.retention)

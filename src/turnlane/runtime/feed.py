@@ -65,7 +65,7 @@ class Feed:
 
     @contextmanager
     def waiting(self, conversation: str, *ids: str) -> Iterator[asyncio.Event]:
-        """An event that is set when one of these messages or turns may have changed."""
+        """An event that is set when one of these messages, turns or jobs may have changed."""
         changed, waiters = asyncio.Event(), self._waiters.setdefault(conversation, {})
         for id in set(ids):
             waiters.setdefault(id, []).append(changed)
@@ -106,7 +106,7 @@ class Feed:
                 watcher.take(updates)
         if waiters := self._waiters.get(state.id):
             for update in state.updates:
-                id = update.turn if update.type in _TURN_ENDS else update.message
+                id = update.turn if update.type in _TURN_ENDS else update.message or update.job
                 for changed in waiters.get(id or "", ()):
                     changed.set()
             if not state.exists or state.conversation.set_aside:

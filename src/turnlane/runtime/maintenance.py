@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from turnlane.core.errors import Invalid
-from turnlane.store import is_postgres_url
+from turnlane.store import check_schema, is_postgres_url
 from turnlane.store.sqlite import backup
 
 
@@ -18,7 +18,9 @@ def back_up(db: str, target: str) -> None:
     backup.back_up(Path(db), Path(target))
 
 
-async def copy(db: str, url: str, progress: Callable[[str, int, int], None]) -> dict[str, int]:
+async def copy(
+    db: str, url: str, schema: str, progress: Callable[[str, int, int], None]
+) -> dict[str, int]:
     """Copy a stopped SQLite store into an empty PostgreSQL database, whole or not at all.
 
     `progress` is told the stage, `copy` or `check`, and its rows done and in all. Returns the
@@ -28,4 +30,4 @@ async def copy(db: str, url: str, progress: Callable[[str, int, int], None]) -> 
         raise Invalid("A copy goes from the path of a SQLite file to a postgresql:// URL.")
     from turnlane.store import copy  # needs the `postgres` extra
 
-    return await copy.copy(Path(db), url, progress)
+    return await copy.copy(Path(db), url, check_schema(schema), progress)

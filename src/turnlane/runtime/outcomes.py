@@ -3,7 +3,7 @@
 from msgspec import Raw
 
 from turnlane.core import content, limits
-from turnlane.core.errors import Invalid, RetryLater, Uncertain
+from turnlane.core.errors import Invalid, NoAnswer, RetryLater, Uncertain
 from turnlane.core.turns.ending import Completed, Interrupted
 from turnlane.core.types import Reply
 from turnlane.runtime.tasks import described
@@ -32,7 +32,18 @@ def interrupted(error: BaseException) -> Interrupted:
     waits = [cause.seconds for cause in causes if isinstance(cause, RetryLater)]
     later = max(waits) if len(waits) == len(causes) else None
     fatal = any(isinstance(cause, Uncertain) for cause in causes)
-    return Interrupted("error", "; ".join(map(described, causes[:5])), later, fatal)
+    error_text = "; ".join(map(described, causes[:5]))
+    return Interrupted("error", error_text, later, fatal, unanswered=_unanswered(causes))
+
+
+def _unanswered(errors: list[BaseException]) -> list[str]:
+    """The keys of the questions whose `NoAnswer` is among these errors, or led to one."""
+    seen: dict[int, BaseException] = {}
+    while errors:
+        seen |= {id(error): error for error in errors}
+        earlier = filter(None, (error.__cause__ or error.__context__ for error in errors))
+        errors = [leaf for error in earlier for leaf in _leaves(error) if id(leaf) not in seen]
+    return [error._key for error in seen.values() if isinstance(error, NoAnswer) and error._key]
 
 
 def _leaves(error: BaseException) -> list[BaseException]:

@@ -9,7 +9,7 @@ import msgspec
 from turnlane.core.limits import to_json
 from turnlane.core.machine.batch import Batch
 from turnlane.core.machine.command import GLOBAL, is_conversation
-from turnlane.core.machine.effects import Answered, End
+from turnlane.core.machine.effects import End, Wake
 from turnlane.core.machine.state import State
 from turnlane.core.machine.tables import CONVERSATIONS, OFFERS, WORKERS, Need
 from turnlane.core.reads import views
@@ -35,9 +35,12 @@ class Hint(msgspec.Struct, omit_defaults=True):
 
     worker: str
     changed: list[str] = []
-    #: The workers whose attempts have been ended or answered.
+    #: The workers whose attempts have been ended or woken.
     review: list[str] = []
+    #: What may have fallen due, or have a new due time.
     due: bool = False
+    outbox: bool = False
+    alarms: bool = False
     offers: bool = False
     #: A worker has joined or left.
     workers: bool = False
@@ -76,11 +79,11 @@ class Peers:
                 hint.workers |= any(table is WORKERS for table, _ in state.changes)
                 continue
             hint.changed.append(state.id)
-            hint.due |= "waiting" in state.conversation.states or bool(
-                state.conversation.outbox_pending
-            )
+            hint.due |= "waiting" in state.conversation.states
+            hint.outbox |= bool(state.conversation.outbox_pending or state.rescheduled)
+            hint.alarms |= state.alarm is not None
             hint.offers |= bool(state.saved(OFFERS))
-            owners = [e.owner for e in state.effects if isinstance(e, End | Answered)]
+            owners = [e.owner for e in state.effects if isinstance(e, End | Wake)]
             hint.review += [owner.worker for owner in owners if owner.worker != me]
         return to_json(hint)
 
@@ -93,8 +96,7 @@ class Peers:
             return
         for conversation in hint.changed:
             self._feed.poke(conversation)
-        if hint.due:
-            self._scheduler.ring()
+        self._scheduler.ring(lanes=hint.due, outbox=hint.outbox, alarms=hint.alarms)
         if hint.workers:
             self._membership.look_again()
         if self._feed.wants_summaries:

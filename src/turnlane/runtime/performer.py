@@ -69,7 +69,7 @@ class Performer:
         elif isinstance(effect, End):
             self.attempts.end(effect)
         else:
-            self.attempts.answered(effect)
+            self.attempts.wake(effect)
 
     def failed(self) -> None:
         self.repairer.failed()

@@ -15,6 +15,7 @@ from turnlane.core.records.conversations import (
     HAS_BULK_WORK,
     HAS_FEEDBACK,
     HAS_LANE,
+    HAS_QUEUE_BEHIND_WAIT,
     HOLDS_AT_COLD_START,
 )
 from turnlane.core.workers.definitions import MarkSettled
@@ -26,8 +27,8 @@ from turnlane.runtime.reader import Reader
 from turnlane.runtime.troubles import Troubles
 
 SWEEP_COMMANDS = 128
-#: The conversations whose due times follow the policy and the clock.
-_TIMED = HAS_LANE["waiting"] | HAS_FEEDBACK
+#: The conversations whose due times, or whose holds, follow the policy and the clock.
+_TIMED = HAS_LANE["waiting"] | HAS_FEEDBACK | HAS_QUEUE_BEHIND_WAIT
 
 
 class Recoverer:

@@ -1,10 +1,9 @@
-"""Adds to each batch the turns and deliveries that are due.
+"""Adds to each batch the alarms, turns and deliveries that are due.
 
 Conversations take turns for the slots, and within each the lane that has been due longest goes
 first. What is due is an indexed query. The flags and timers here only say when it is worth asking.
 """
 
-import asyncio
 from collections.abc import Callable, Iterator
 from itertools import islice, zip_longest
 from operator import attrgetter
@@ -14,52 +13,14 @@ from msgspec import Struct
 from turnlane.core.delivery.outbox import Dispatch
 from turnlane.core.machine.batch import Batch, Decision
 from turnlane.core.machine.state import Host, State
-from turnlane.core.machine.tables import DESTINATIONS
-from turnlane.core.records import MAIN, Destination
+from turnlane.core.records import MAIN
 from turnlane.core.turns.starting import FindDueLanes, Start
+from turnlane.runtime.agenda import Agenda
+from turnlane.runtime.alarms import Alarms
 from turnlane.runtime.slots import Slots, TurnSlots
 from turnlane.store.contract import Writing
 
 STARTS_PER_BATCH = 128
-#: Added to a timer, so that rounding cannot ring it just before its time.
-MARGIN_S = 1e-5
-
-
-class Agenda:
-    """One kind of due work. `backlog` is set while the store may hold some that is not started."""
-
-    def __init__(self, wake: Callable[[], None]) -> None:
-        self.backlog = True
-        self._wake = wake
-        self._timer: asyncio.TimerHandle | None = None
-        self._rings_at = 0.0
-
-    def ring(self) -> None:
-        self.backlog = True
-        self._wake()
-
-    def ring_in(self, seconds: float) -> None:
-        loop = asyncio.get_running_loop()
-        at = loop.time() + seconds + MARGIN_S
-        if self._timer is None or at < self._rings_at:
-            self.silence()
-            self._timer, self._rings_at = loop.call_at(at, self._on_timer), at
-
-    def _on_timer(self) -> None:
-        self._timer = None
-        self.ring()
-
-    def silence(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-            self._timer = None
-
-    def watch(self, due: float | None, now: float) -> None:
-        """Take in a due time that a commit has stored."""
-        if due is not None and due <= now:
-            self.backlog = True
-        elif due is not None:
-            self.ring_in(due - now)
 
 
 class _DueLane(Struct):
@@ -75,10 +36,16 @@ class Scheduler:
     """See `transaction.Planner`."""
 
     def __init__(
-        self, host: Host, turns: TurnSlots, deliveries: Slots, wake: Callable[[], None]
+        self,
+        host: Host,
+        turns: TurnSlots,
+        deliveries: Slots,
+        wake: Callable[[], None],
+        wall: Callable[[], float],
     ) -> None:
         self._host, self._turns, self._deliveries, self._wake = host, turns, deliveries, wake
         self.lanes, self.outbox = Agenda(wake), Agenda(wake)
+        self.alarms = Alarms(wake, wall)
         #: This batch's work: each conversation's next lane, the suspect lanes, and destinations.
         self._due: dict[str, _DueLane] = {}
         self._suspects: dict[tuple[str, str], float] = {}
@@ -91,14 +58,20 @@ class Scheduler:
         """Whether this batch has locked due lanes that it may not have started."""
         return self.lanes.backlog and bool(self._due or self._suspects)
 
-    def ring(self) -> None:
-        """Look at the store again."""
-        self.lanes.backlog = self.outbox.backlog = True
+    def ring(self, *, lanes: bool = True, outbox: bool = True, alarms: bool = True) -> None:
+        """Look at the store again, for these kinds of work."""
+        self.lanes.backlog |= lanes
+        self.outbox.backlog |= outbox
+        self.alarms.backlog |= alarms
         self._wake_if_able()
+
+    def _forget_what_was_seen(self) -> None:
+        self.lanes.backlog = self.outbox.backlog = self.alarms.backlog = True
 
     def stop(self) -> None:
         self.lanes.silence()
         self.outbox.silence()
+        self.alarms.silence()
 
     def _slots(self) -> int:
         return min(self._turns.free, STARTS_PER_BATCH)
@@ -106,26 +79,37 @@ class Scheduler:
     def _room(self) -> int:
         return min(self._deliveries.free, STARTS_PER_BATCH) if self._host.doors else 0
 
+    def _has_alarms(self) -> bool:
+        """Only a worker fires them, and only once its cold start has held what it must."""
+        return self.alarms.backlog and bool(self._host.agents) and not self._turns.halts
+
     def _wake_if_able(self) -> None:
-        if (self.lanes.backlog and self._slots() > 0) or (self.outbox.backlog and self._room() > 0):
+        lanes = self.lanes.backlog and self._slots() > 0
+        if lanes or (self.outbox.backlog and self._room() > 0) or self._has_alarms():
             self._wake()
 
     async def gather(self, transaction: Writing, batch: Batch) -> None:
         if self._in_hand:
-            self.lanes.backlog = self.outbox.backlog = True  # the last batch was not committed
+            self._forget_what_was_seen()  # the last batch was not committed
         self._in_hand = True
         self._due, self._suspects, self._destinations, self._chosen = {}, {}, {}, []
+        if self._has_alarms():
+            self._chosen += await self.alarms.gather(transaction, batch)
         if self.lanes.backlog and (slots := self._slots()) > 0:
-            await self._gather_lanes(transaction, batch, slots)
+            self.lanes.backlog = False
+            for agent in self._host.agents:
+                await self._gather_lanes(transaction, batch, agent, slots)
         if self.outbox.backlog and (room := self._room()) > 0:
             self.outbox.backlog = False
             for door in sorted(self._host.doors):
                 await self._gather_destinations(transaction, batch, door, room)
 
-    async def _gather_lanes(self, transaction: Writing, batch: Batch, slots: int) -> None:
-        now, self.lanes.backlog = batch.snapshot.now, False
+    async def _gather_lanes(
+        self, transaction: Writing, batch: Batch, agent: str, slots: int
+    ) -> None:
+        now, with_suspect = batch.snapshot.now, int(not self._turns.suspects)
         # One more than can start, as the first may be a suspect that is not the longest due.
-        rows = await transaction.claim("due_lanes", now, int(not self._turns.suspects), slots + 1)
+        rows = await transaction.claim("due_lanes", now, with_suspect, agent, slots + 1)
         for conversation, name, ready, served, suspect in rows:
             if suspect:
                 self._suspects[conversation, name] = ready
@@ -135,7 +119,7 @@ class Scheduler:
         if len(rows) > slots:
             self.lanes.backlog = True
         else:
-            (times,) = await transaction.query("next_due", now)
+            (times,) = await transaction.query("next_due", now, agent)
             for due in times:
                 self.lanes.watch(due, now)
 
@@ -180,9 +164,10 @@ class Scheduler:
     def _take_in(self, state: State, now: float) -> None:
         """Replace what the index said of a conversation with what this batch has made of it."""
         id, conversation, free = state.id, state.conversation, not state.is_set_aside
+        may_start = free and conversation.agent in self._host.agents
         if (
             conversation.due is not None
-            and free
+            and may_start
             and (ready := conversation.ready) is not None
             and ready <= now
         ):
@@ -194,11 +179,12 @@ class Scheduler:
                 _note(
                     self._suspects,
                     (id, lane.name),
-                    lane.due if lane.suspect and free else None,
+                    lane.due if lane.suspect and may_start else None,
                     now,
                 )
-        for row in self._saved_destinations(state) if self._host.doors else ():
-            _note(self._destinations, (id, row.key), row.due if free else None, now)
+        for row in state.rescheduled.values():
+            if row.door in self._host.doors:
+                _note(self._destinations, (id, row.key), row.due if free else None, now)
 
     def _share(self, batch: Batch, started: list[str], slots: int) -> Iterator[None]:
         """Give the slots that are left to conversations with more lanes due, in rotation."""
@@ -215,9 +201,6 @@ class Scheduler:
             self._chosen += [*found, *map(batch.add, islice(rotation, slots))]
             yield
 
-    def _saved_destinations(self, state: State) -> list[Destination]:
-        return [row for row in state.saved(DESTINATIONS) if row.door in self._host.doors]
-
     def committed(self, batch: Batch, scheduled: bool) -> None:
         """Set the timers for what the batch has left due."""
         now = batch.snapshot.now
@@ -227,13 +210,16 @@ class Scheduler:
             for lane in state.settled.values():
                 if lane.retry and lane.suspect:
                     self.lanes.watch(lane.due, now)
-            for destination in self._saved_destinations(state) if self._host.doors else ():
-                self.outbox.watch(destination.due, now)
+            for destination in state.rescheduled.values():
+                if destination.door in self._host.doors:
+                    self.outbox.watch(destination.due, now)
+            if state.alarm is not None and self._host.agents:
+                self.alarms.watch(state.alarm, now)
         if scheduled:
             self._in_hand = False
             for decision in self._chosen:
                 if decision.postponed or decision.error:
-                    self.lanes.backlog = self.outbox.backlog = True
+                    self._forget_what_was_seen()
         self._wake_if_able()
 
 

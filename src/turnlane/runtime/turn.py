@@ -3,7 +3,10 @@
 import asyncio
 import inspect
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
@@ -11,14 +14,29 @@ from msgspec import Raw
 
 from turnlane.core import limits
 from turnlane.core.errors import Invalid, NoAnswer, NotDone, RetryLater, Stale, Uncertain
+from turnlane.core.events import timers
+from turnlane.core.jobs import ids
+from turnlane.core.jobs.parents import Join, Spawn
+from turnlane.core.limits import key_of
 from turnlane.core.machine.command import Command
 from turnlane.core.machine.state import turn_id
 from turnlane.core.reads import lookups
-from turnlane.core.records import Asking
-from turnlane.core.turns.questions import Ask, CloseQuestion, question_id
+from turnlane.core.turns import questions
 from turnlane.core.turns.running import Emit, Fold, Notify
-from turnlane.core.turns.steps import BeginStep, EndStep, key_of
-from turnlane.core.types import IfUncertain, Item, Message, Question, Reply, Tool
+from turnlane.core.turns.steps import BeginStep, EndStep
+from turnlane.core.turns.waits import Abandon
+from turnlane.core.types import (
+    Audience,
+    IfUncertain,
+    Item,
+    Job,
+    JobResult,
+    Message,
+    Question,
+    Reply,
+    Timer,
+    Tool,
+)
 from turnlane.runtime.attempt import Attempt
 from turnlane.runtime.reader import Reader
 
@@ -26,6 +44,9 @@ if TYPE_CHECKING:
     from turnlane.inbox import Inbox
 
 T = TypeVar("T")
+
+#: The name of the step whose function is running in this task.
+_STEP: ContextVar[str | None] = ContextVar("turnlane.step", default=None)
 
 
 class Turn:
@@ -36,7 +57,11 @@ class Turn:
     """
 
     def __init__(
-        self, attempt: Attempt, reader: Reader, inbox: "Inbox", tools: Callable[[str], list[Tool]]
+        self,
+        attempt: Attempt,
+        reader: Reader,
+        inbox: "Inbox",
+        tools: Callable[["Turn"], list[Tool]],
     ) -> None:
         launch = attempt.launch
         self._attempt, self._owner, self._committer = attempt, launch.owner, attempt.committer
@@ -53,7 +78,7 @@ class Turn:
         self._read = len(launch.messages)
         self._calls = 0
         self._steps: set[str] = set()
-        self._asked: Counter[str] | None = None
+        self._occurrences: Counter[str] | None = None
         self._folding: asyncio.Lock | None = None
 
     @property
@@ -67,8 +92,16 @@ class Turn:
 
     @property
     def tools(self) -> list[Tool]:
-        """The tools that the sources offer."""
-        return self._tools(self.conversation)
+        """The inbox's own `tools`, and those that the sources offer."""
+        return self._tools(self)
+
+    def key(self, name: str) -> str:
+        """An idempotency key: the same in every attempt, and in no other turn of any store."""
+        limits.check_text("key's name", name, limits.LABEL_BYTES)
+        return self._key("key", name)
+
+    def _key(self, *parts: object) -> str:
+        return key_of(self.conversation, self.id, self._attempt.launch.nonce, *parts, size=16)
 
     async def history(self, limit: int = 200) -> list[Item]:
         """The newest transcript items outside this turn, oldest first."""
@@ -116,9 +149,10 @@ class Turn:
         await self._store(Emit(self.conversation, self._owner, self._call(), name, data))
 
     async def notify(self, text: str) -> None:
-        """Give the person a notice, in the transcript and through the outbox."""
+        """Give the person a notice, in the transcript and through the outbox, once in the turn."""
         limits.check_text("notice", text)
-        await self._store(Notify(self.conversation, self._owner, self._call(), text))
+        key = self._occurrence(key_of("notify", text))
+        await self._store(Notify(self.conversation, self._owner, key, text))
 
     async def step(
         self,
@@ -141,11 +175,18 @@ class Turn:
         if name in self._steps:
             raise Invalid(f"The step name {name!r} is already used. Give each step its own name.")
         self._steps.add(name)
+        self._attempt.unsafe_steps += if_uncertain != "rerun"
+        outer = _STEP.set(name)
         try:
             result = await self._step(name, fn, given, if_uncertain)
         except BaseException:
             self._steps.discard(name)
             raise
+        finally:
+            self._attempt.unsafe_steps -= if_uncertain != "rerun"
+            # A coroutine that is dropped unfinished is closed in another context.
+            with suppress(ValueError):
+                _STEP.reset(outer)
         decoded: T = msgspec.json.decode(result)
         return decoded
 
@@ -179,57 +220,114 @@ class Turn:
         text: str,
         options: Sequence[str] | None = None,
         timeout: float | None = None,
+        *,
+        data: Any = None,
+        audience: Audience = "person",
     ) -> str:
-        """Put a question to the person, and return the chosen option or their free text.
+        """Put a question to the person or an operator, and return the option or the free text.
 
-        Raises `NoAnswer` after `timeout`, which defaults to the policy's `turn_timeout`.
+        It stays the same question through restarts. Raises `NoAnswer` after `timeout`, which
+        defaults to the policy's `turn_timeout`.
         """
-        asking = self._asking(name, text, options)
+        return await self._ask(name, questions.checked(text, options, data, audience), timeout)
+
+    async def _ask(
+        self, name: str, question: Question, timeout: float | None, *, fleeting: bool = False
+    ) -> str:
+        limits.check_text("question's name", name, limits.LABEL_BYTES)
         seconds = self._attempt.launch.timeout
         if timeout is not None:
             seconds = limits.check_seconds("timeout", timeout)
-        answer: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        self._attempt.asking[asking.question.id] = (asking, answer)
-        close = CloseQuestion(self.conversation, self._owner, asking)
-        try:
-            given = await self._store(Ask(self.conversation, self._owner, asking))
-            if given is None:
-                given = await self._wait_for(answer, seconds)
-            if given is None:
-                given = await self._store(close)
-        except asyncio.CancelledError:
-            self._committer.keep_trying(close)
-            raise
-        finally:
-            del self._attempt.asking[asking.question.id]
-        if given is None:
-            raise NoAnswer(f"Nobody answered the question {name!r} within {seconds:g} s.")
-        return given
+        question.id = questions.question_id(self._owner, self._call())
+        key = self._occurrence(questions.identity(name, question))
+        ask = questions.Ask(self.conversation, self._owner, key, question, seconds, fleeting)
+        if (answer := (await self._wait(key, ask)).answer) is None:
+            within = "in time" if seconds is None else f"within {seconds:g} s"
+            error = NoAnswer(f"Nobody answered the question {name!r} {within}.")
+            error._key = key
+            raise error
+        return answer
 
-    def _asking(self, name: str, text: str, options: Sequence[str] | None) -> Asking:
-        limits.check_text("question's name", name, limits.LABEL_BYTES)
-        if not limits.check_text("question", text):
-            raise Invalid("A question needs text.")
-        if options is not None and not isinstance(options, list | tuple):
-            raise Invalid("A question's options must be a list of strings.")
-        if options and len(options) > limits.OPTIONS:
-            raise Invalid(f"A question takes at most {limits.OPTIONS} options.")
-        for option in options or ():
-            limits.check_text("option", option, limits.LABEL_BYTES)
-        choices = list(options) if options else None
-        # Asking the same again in one attempt is a new question, never the old answer.
-        self._asked = self._asked or Counter()
-        self._asked[same := key_of(name, text, choices)] += 1
-        id = question_id(self._owner.turn, self.attempt, self._call())
-        return Asking(Question(id, text, choices), key_of(same, self._asked[same]))
+    async def schedule(
+        self,
+        name: str,
+        text: str,
+        *,
+        at: datetime | str | None = None,
+        after: float | None = None,
+        cron: str | None = None,
+        timezone: str | None = None,
+        unless_message: bool = False,
+        meta: Mapping[str, Any] | None = None,
+    ) -> Timer:
+        """As `Inbox.schedule`, for this lane, once in the turn. In a job it raises `Invalid`."""
+        when = (at, after, cron, timezone)
+        setting = timers.checked(name, text, self.lane, when, unless_message, meta)
+        key = self._occurrence(key_of("schedule", name))
+        due = await self._store(timers.SetTimerInTurn(self.conversation, self._owner, key, setting))
+        assert due is not None
+        return setting.shown(due)
 
-    async def _wait_for(self, answer: "asyncio.Future[str]", seconds: float | None) -> str | None:
-        self._attempt.begin_wait()
-        try:
-            await asyncio.wait([answer], timeout=seconds)
-        finally:
-            self._attempt.end_wait()
-        return answer.result() if answer.done() else None
+    async def unschedule(self, name: str) -> None:
+        """Cancel one of the conversation's timers, and its unread firing, once in the turn."""
+        key = self._occurrence(key_of("unschedule", timers.timer_name(name)))
+        await self._store(timers.CancelTimerInTurn(self.conversation, self._owner, key, name))
+
+    async def spawn(self, name: str, text: str, *, agent: str | None = None) -> Job:
+        """Start a job with `text` as its task, once for this turn and `name`.
+
+        It runs `agent`, or else this conversation's. Raises `Invalid` for an unknown agent or a
+        job that is nested too deep, and `QueueFull` when too many are open.
+        """
+        limits.check_id("job's name", name)
+        if not limits.check_text("job's task", text):
+            raise Invalid("A job needs text, which says what it is to do.")
+        if agent is not None:
+            limits.check_id("agent's name", agent)
+        id = ids.job_id(self.conversation, self._key("job", name))
+        return await self._store(Spawn(self.conversation, self._owner, id, name, text, agent))
+
+    async def join(self, job: Job | str) -> JobResult:
+        """Wait for one of the conversation's jobs, with no slot and no timeout, for its result.
+
+        Raises `NotFound` for the id of any other.
+        """
+        id = limits.check_id("job's id", job.id if isinstance(job, Job) else job)
+        return await self._wait(id, Join(self.conversation, self._owner, id))
+
+    def _occurrence(self, call: str) -> str:
+        """A key for this call that is the same in each attempt, and new each time it is made.
+
+        Calls are counted apart in each step, since a later attempt skips the finished ones.
+        """
+        if step := _STEP.get():
+            call = key_of(call, step)
+        self._occurrences = self._occurrences or Counter()
+        self._occurrences[call] += 1
+        return key_of(call, self._occurrences[call])
+
+    async def _wait(self, key: str, command: Command[T | None]) -> T:
+        """Submit the command until it has a result: again each time that its wait may be over."""
+        attempt = self._attempt
+        while True:
+            waiters = attempt.expected.setdefault(key, [])
+            waiters.append(woken := asyncio.get_running_loop().create_future())
+            try:
+                if (result := await self._store(command)) is not None:
+                    return result
+                attempt.begin_wait()
+                try:
+                    await woken
+                finally:
+                    attempt.end_wait()
+            except asyncio.CancelledError:
+                if not attempt.ending and waiters == [woken]:
+                    self._committer.keep_trying(Abandon(self.conversation, self._owner, key))
+                raise
+            finally:
+                waiters.remove(woken)
+                if not waiters:
+                    del attempt.expected[key]
 
     def _call(self) -> int:
         self._calls += 1
@@ -248,3 +346,5 @@ class Turn:
 
 
 Agent = Callable[[Turn], Awaitable[str | Reply | None]]
+#: Gives the tools that a turn is offered.
+Toolset = Callable[[Turn], Sequence[Tool]]

@@ -35,6 +35,9 @@ LARGE_ROWS = {
     tables.STEPS: 64,
     tables.PAYLOADS: 8,
     tables.CHUNKS: 64,
+    tables.QUESTIONS: 64,
+    tables.TIMERS: 64,
+    tables.JOBS: 8,
 }
 
 #: Leases stay behind, so that the first worker's start is cold, as it would have been on SQLite.
@@ -44,7 +47,7 @@ _COPIED = [table for table in tables.TABLES if table not in _LEASES]
 _REPLACED = (*_LEASES, tables.DEFINITIONS)
 
 
-async def copy(path: Path, url: str, progress: Progress) -> dict[str, int]:
+async def copy(path: Path, url: str, schema: str, progress: Progress) -> dict[str, int]:
     """Return the rows copied, by table. On any failure the target keeps none of them."""
     where = database.place(url)
     backup.require_store(path)
@@ -53,9 +56,9 @@ async def copy(path: Path, url: str, progress: Progress) -> dict[str, int]:
         source = held.enter_context(closing(file.connect(path)))
         target = await database.connect(url)
         try:
-            await database.migrate(target, where, is_worker=False)
+            await database.migrate(target, where, schema, is_worker=False)
             async with target.transaction(isolation="read_committed"):
-                await _take_empty(target, where)
+                await _take_empty(target, where, schema)
                 return await _copy_and_check(source, target, progress)
         except sqlite3.Error as error:
             raise StoreUnavailable(f"Cannot read {path}: {error}. Nothing was copied.") from None
@@ -68,9 +71,9 @@ async def copy(path: Path, url: str, progress: Progress) -> dict[str, int]:
             target.terminate()
 
 
-async def _take_empty(target: "asyncpg.Connection[Any]", where: str) -> None:
+async def _take_empty(target: "asyncpg.Connection[Any]", where: str, schema: str) -> None:
     await target.execute(
-        f"SET LOCAL search_path = {database.SCHEMA}; SET LOCAL statement_timeout = 0;"
+        f'SET LOCAL search_path = "{schema}"; SET LOCAL statement_timeout = 0;'
         "SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL synchronous_commit = on;"
         f"LOCK {', '.join(table.name for table in tables.TABLES)} IN EXCLUSIVE MODE"
     )

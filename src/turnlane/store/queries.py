@@ -30,18 +30,40 @@ QUERIES = {
             SELECT conversation, name, due, due AS served, 1 AS suspect FROM lanes
             WHERE suspect = 1 AND $2 = 1 AND due <= $1
                 AND {_NOT_SET_ASIDE.format("lanes.conversation")}
+                AND (SELECT agent FROM conversations WHERE id = lanes.conversation) = $3
             ORDER BY due LIMIT 1
         ) AS suspects
         UNION ALL
         SELECT * FROM (
             SELECT id, next_lane, ready, served, 0 FROM conversations
-            WHERE ready <= $1 AND {_NOT_SET_ASIDE.format("conversations.id")}
-            ORDER BY ready, served LIMIT $3
+            WHERE agent = $3 AND ready <= $1 AND {_NOT_SET_ASIDE.format("conversations.id")}
+            ORDER BY ready, served LIMIT $4
         ) AS others
     """,
     "next_due": """
-        SELECT (SELECT min(ready) FROM conversations WHERE ready > $1),
+        SELECT (SELECT min(ready) FROM conversations WHERE agent = $2 AND ready > $1),
             (SELECT min(due) FROM lanes WHERE suspect = 1 AND due > $1)
+    """,
+    "due_alarms": f"""
+        SELECT * FROM (
+            SELECT conversation, name, 0 AS is_timer, 0 AS size FROM lanes
+            WHERE deadline <= $1 AND {_NOT_SET_ASIDE.format("lanes.conversation")}
+            ORDER BY deadline LIMIT $2
+        ) AS deadlines
+        UNION ALL
+        SELECT * FROM (
+            SELECT conversation, name, 1, length(doc) FROM timers
+            WHERE due <= $1 AND {_NOT_SET_ASIDE.format("timers.conversation")}
+            ORDER BY due LIMIT $2
+        ) AS due_timers
+    """,
+    "next_alarm": """
+        SELECT (SELECT min(deadline) FROM lanes WHERE deadline > $1),
+            (SELECT min(due) FROM timers WHERE due > $1)
+    """,
+    "due_alarms_of": """
+        SELECT name, 0 FROM lanes WHERE conversation = $1 AND deadline + 0 <= $2
+        UNION ALL SELECT name, 1 FROM timers WHERE conversation = $1 AND due + 0 <= $2 LIMIT $3
     """,
     "due_destinations": f"""
         SELECT conversation, key, due FROM destinations
@@ -94,6 +116,10 @@ QUERIES = {
     "newest_with_prefix": _NEWEST.format(also="AND id || '' >= $4 AND id || '' < $5", limit="$6"),
     "with_prefix": """
         SELECT updated, id, flags FROM conversations WHERE id >= $1 AND id < $2 LIMIT $3
+    """,
+    "existing_between": """
+        SELECT id FROM conversations WHERE id > $1 AND id < $2 AND closed + 0 IS NULL
+        ORDER BY id LIMIT $3
     """,
     "unread_lanes": """
         SELECT DISTINCT conversation, lane FROM entries
@@ -164,7 +190,7 @@ def _add_erasure(table: str) -> None:
         f"SELECT {key}, {_size(table)} {rows} ORDER BY {key} LIMIT ${count + 2}"
     )
     rows += f" AND ({key}) <= ({_slots(count + 2, count)})"
-    if table not in ("lanes", "subjects"):  # the core rewrites those
+    if table not in ("lanes", "subjects", "jobs"):  # the core rewrites those
         bodies = _erase_bodies(f"SELECT body {rows}") if table in ("entries", "items") else []
         SWEEPS[f"erase_{table}"] = [*bodies, f"DELETE {rows}"]
 

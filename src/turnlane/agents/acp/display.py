@@ -11,6 +11,7 @@ from acp import schema
 from turnlane.agents.acp.process import AgentError, Permission
 from turnlane.core.errors import NoAnswer
 from turnlane.core.limits import OPTIONS
+from turnlane.core.turns import questions
 from turnlane.runtime.turn import Turn
 
 #: An activity holds 64 KiB, and JSON may need six bytes for a character.
@@ -46,7 +47,7 @@ class Display:
         await self._say(self._turn.partial)
         self._apart = True
 
-    async def show(self, update: object, questions: asyncio.TaskGroup) -> None:
+    async def show(self, update: object, tasks: asyncio.TaskGroup) -> None:
         match update:
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
                 await self._say(text)
@@ -57,7 +58,7 @@ class Display:
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 await self._tool(update)
             case Permission():
-                asking = questions.create_task(self._ask(update, self._merged(update.call)))
+                asking = tasks.create_task(self._ask(update, self._merged(update.call)))
                 update.choice.add_done_callback(lambda _: asking.cancel())
             case AgentError():
                 raise update
@@ -101,7 +102,9 @@ class Display:
         digest = hashlib.sha256(json.dumps(call, sort_keys=True).encode()).hexdigest()[:16]
         name = f"permission {digest}"
         try:
-            chosen = [options[await self._turn.ask(name, _question(call), list(options))]]
+            # It ends with this attempt, since the process that waits for it does.
+            question = questions.checked(_question(call), list(options), None, "person")
+            chosen = [options[await self._turn._ask(name, question, None, fleeting=True)]]
         except NoAnswer:
             chosen = [option for option in permission.options if option.kind == "reject_once"]
         if not permission.choice.done():

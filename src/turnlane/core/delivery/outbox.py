@@ -1,4 +1,7 @@
-"""The outbox: one ordered stream per conversation and destination, delivered at least once."""
+"""The outbox: one ordered stream per conversation and destination, delivered at least once.
+
+It also carries the relays between a job and its parent. Those are not shown, and leave no row.
+"""
 
 from typing import Literal
 
@@ -9,10 +12,11 @@ from turnlane.core.limits import escape_id
 from turnlane.core.machine.command import Command
 from turnlane.core.machine.effects import Claim, Deliver
 from turnlane.core.machine.state import State
-from turnlane.core.machine.tables import BODIES, DESTINATIONS, ENTRIES, OUTBOX, Need
+from turnlane.core.machine.tables import BODIES, DESTINATIONS, ENTRIES, JOBS, OUTBOX, Need
 from turnlane.core.policy import YEAR_S, backoff
 from turnlane.core.reads import views
-from turnlane.core.records import Address, Body, Destination, OutboxRow
+from turnlane.core.records import MAIN, Address, Body, Destination, OutboxRow
+from turnlane.core.records.jobs import Erased, Relay
 from turnlane.core.types import OutgoingKind, Question, Update
 
 #: How long one try may take, and how much longer its claim keeps other workers away.
@@ -20,13 +24,22 @@ DELIVERY_S = 120.0
 CLAIM_S = DELIVERY_S + 10.0
 #: How many closed questions one `Dispatch` drops. The destination stays due for the rest.
 DROPS = 8
+#: The door of relays, whose destination is a conversation. Every worker runs it.
+RELAY_DOOR = "/relays"
 
 
 def destination_of(state: State, address: Address | None) -> Destination | None:
     """The stream for an address. No address means `deliver`, or `None` if no worker has one."""
     if address is None and not (state.snapshot.definitions.deliver or "" in state.host.doors):
         return None
-    address = address or Address()
+    return _destination(state, address or Address())
+
+
+def relay_destination(state: State, conversation: str) -> Destination:
+    return _destination(state, Address(RELAY_DOOR, conversation))
+
+
+def _destination(state: State, address: Address) -> Destination:
     key = escape_id(f"{address.door}/{address.destination}")
     stored = state.get(DESTINATIONS, state.id, key)
     return stored or Destination(state.id, key, address.door, address.destination)
@@ -44,13 +57,10 @@ def enqueue(
     reply_to: str | None = None,
     size: int = 0,
 ) -> None:
-    """Add a row at the end of its destination, if it has one."""
-    if (destination := destination_of(state, address)) is None:
+    """Add a row at the end of its destination, if it has one. What a job says has none."""
+    if state.conversation.job or (destination := destination_of(state, address)) is None:
         return
-    destination.tail += 1
-    if destination.due is None:
-        _schedule(state, destination, 0.0)
-    state.save(destination)
+    _lengthen(state, destination)
     # No key guards this id, and two workers may draw the same number if the clock is set back.
     id = f"o{state.host.new_id():x}{state.host.worker[-8:]}"
     key, number, now = destination.key, destination.tail, state.now
@@ -63,19 +73,58 @@ def enqueue(
     state.log(Update("outbox.queued", lane=lane, outgoing=id))
 
 
+def send_question(
+    state: State, address: Address | None, lane: str, question: Question, reply_to: str | None
+) -> None:
+    if question.audience == "person":
+        text = question.text
+        enqueue(state, address, lane, "question", text=text, question=question, reply_to=reply_to)
+
+
+def relay(
+    state: State, to: str, relay: Relay, *, text: str = "", body: int | None = None, size: int = 0
+) -> None:
+    """Send something to another conversation, after all that has been sent to it before."""
+    _lengthen(state, destination := relay_destination(state, to))
+    row = OutboxRow(state.id, destination.key, destination.tail, "", MAIN, "notice", state.now)
+    row.text, row.body, row.size, row.relay = text, body, size, relay
+    state.add(row)
+
+
+def _lengthen(state: State, destination: Destination) -> None:
+    destination.tail += 1
+    if destination.due is None:
+        _schedule(state, destination, 0.0)
+    state.save(destination)
+
+
 def _schedule(state: State, destination: Destination, seconds: float | None) -> None:
     destination.worker, destination.decided = None, state.now
     destination.due = None if seconds is None else state.now + seconds
+    state.rescheduled[destination.key] = destination
     state.save(destination)
+
+
+def _advance(state: State, destination: Destination) -> None:
+    destination.head += 1
+    _schedule(state, destination, 0.0 if destination.head <= destination.tail else None)
 
 
 def _close(state: State, destination: Destination, row: OutboxRow, update: Update) -> None:
     row.closed = state.now
     state.save(row)
     state.conversation.outbox_pending -= 1
-    destination.head += 1
-    _schedule(state, destination, 0.0 if destination.head <= destination.tail else None)
+    _advance(state, destination)
     state.log(update)
+
+
+def _close_relay(state: State, destination: Destination, row: OutboxRow) -> None:
+    state.remove(OUTBOX, state.id, destination.key, row.number)
+    _advance(state, destination)
+    if destination.due is None:
+        state.remove(DESTINATIONS, state.id, destination.key)
+    if isinstance(row.relay, Erased):
+        state.remove(JOBS, state.id, destination.destination)
 
 
 class Announce(Command[None]):
@@ -103,7 +152,9 @@ class Dispatch(Command[None]):
 
     def apply(self, state: State) -> None:
         destination = state.get(DESTINATIONS, state.id, self.key)
-        if not state.exists or not destination or state.conversation.set_aside:
+        if not destination or state.conversation.set_aside:
+            return
+        if not state.exists and destination.door != RELAY_DOOR:
             return
         for _ in range(DROPS):
             if destination.due is None or destination.due > state.now:
@@ -120,8 +171,10 @@ def _is_moot(state: State, row: OutboxRow) -> bool:
     """Whether it is a question that has closed while it waited to go out."""
     if row.question is None:
         return False
-    live = state.lane(row.lane).live
-    return not live or all(asking.question.id != row.question.id for asking in live.asking)
+    if row.question.job:
+        shown = [question for job in views.open_jobs(state) for question in job.questions]
+        return all(question.id != row.question.id for question in shown)
+    return all(wait.question != row.question.id for wait in state.lane(row.lane).waits)
 
 
 def _claim(state: State, destination: Destination, row: OutboxRow) -> None:
@@ -147,6 +200,7 @@ def _claim(state: State, destination: Destination, row: OutboxRow) -> None:
             reply_to,
             row.attempt,
             msgspec.json.decode(row.progress),
+            row.relay,
         )
     )
 
@@ -205,7 +259,10 @@ class Delivered(ClaimCommand):
             _schedule(state, destination, min(max(seconds, 0.01), YEAR_S))
             state.save(row)
             update.due = views.moment_if(destination.due)
-            state.log(update)
+            if not row.relay:
+                state.log(update)
+        elif row.relay:
+            _close_relay(state, destination, row)
         else:
             state.conversation.outbox_failed += self.outcome == "failed"
             _close(state, destination, row, update)

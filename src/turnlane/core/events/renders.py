@@ -7,6 +7,7 @@ from turnlane.core.content import Content
 from turnlane.core.events import sources, subjects
 from turnlane.core.events.subjects import event_of
 from turnlane.core.history.bodies import add_blobs
+from turnlane.core.lanes import lines
 from turnlane.core.limits import RENDER_S
 from turnlane.core.machine.command import Command
 from turnlane.core.machine.effects import Render
@@ -22,7 +23,7 @@ def is_deferred(entry: Entry) -> bool:
 
 
 def wakes(state: State, entry: Entry) -> bool:
-    return entry.line == "waking" or (entry.line == "feedback" and state.rules.follow)
+    return entry.line in lines.WAKING or (entry.line == "feedback" and state.rules.follow)
 
 
 def prepare(state: State, lane: Lane, waiting: list[Entry], *, has_other_cause: bool) -> bool:

@@ -5,18 +5,21 @@ Rows are found by their keys and not decoded, so a row that cannot be read is er
 
 from typing import Any
 
+from turnlane.core.delivery import outbox
 from turnlane.core.errors import Unreadable
 from turnlane.core.lanes import forecast, holding
 from turnlane.core.limits import MIB
 from turnlane.core.machine.command import Command, Traits
 from turnlane.core.machine.state import State, for_each
 from turnlane.core.machine.tables import LANES, RECEIPTS, TROUBLES, Key
-from turnlane.core.records import MAIN, Conversation, Erase, Lane, ReceiptRow, Subject
+from turnlane.core.records import MAIN, Conversation, Erase, JobRow, Lane, ReceiptRow, Subject
+from turnlane.core.records.jobs import Ended, Erased
 from turnlane.core.types import Update
 
 #: The tables in the order that they are erased, with a key that sorts before any of a conversation.
 #: What could still run or go out comes first.
 TABLES: dict[str, list[Any]] = {
+    "timers": [""],
     "lanes": [""],
     "destinations": [""],
     "offers": ["", ""],
@@ -27,8 +30,10 @@ TABLES: dict[str, list[Any]] = {
     "chunks": [-1, -1, -1],
     "payloads": [-1, "", ""],
     "steps": [-1, ""],
+    "questions": [-1, ""],
     "outbox": ["", -1],
     "updates": [-1],
+    "jobs": [""],
 }
 ERASE_ROWS = 500
 ERASE_BYTES = 8 * MIB
@@ -41,15 +46,18 @@ def erased_scope(conversation: str) -> str:
     return f"/erased/{conversation}"
 
 
-class Delete(Command[None]):
-    """Erase the conversation. Its counters, ids and subject routes stay, without content."""
+class Delete(Command[int]):
+    """Erase the conversation, and have its jobs erased. Returns its new generation.
+
+    Its counters, ids and subject routes stay, without content.
+    """
 
     traits = Traits(exclusive=True, unconditional=True)
 
-    def apply(self, state: State) -> None:
+    def apply(self, state: State) -> int:
         old = state.conversation
         if any(isinstance(work, Erase) for work in old.bulk):
-            return  # a repeat, which waits for the same erasure
+            return old.generation  # a repeat, which waits for the same erasure
         state.must_exist()
         if not state.is_readable:
             ((old.seq, old.turns),) = state.query("counters", state.id)
@@ -61,9 +69,12 @@ class Delete(Command[None]):
         state.policy_changed()
         state.remove(TROUBLES, state.id)
         work = Erase(old.seq, dict(TABLES))
+        if old.job:
+            work.report = (old.job.parent, old.job.outcome or "cancelled")
         if not erase_some(state, work):
             state.leave_pending(work)
         state.log(Update("conversation.deleted"))
+        return state.conversation.generation
 
 
 def erase_some(state: State, work: Erase) -> bool:
@@ -78,6 +89,8 @@ def erase_some(state: State, work: Erase) -> bool:
     tables = list(work.cursors) if work.cursors == TABLES else list(work.cursors)[:1]
     rows_left, bytes_left = most, ERASE_BYTES
     for table, rows in zip(tables, for_each(erasable, tables), strict=True):
+        if table == "jobs" and rows and state.sweeps:
+            break  # sweeps come last in a commit, and would erase the relays that it adds
         keys = []
         wanted = [row for row in rows if table != "updates" or row[0] <= work.seq]
         for *key, size in wanted:
@@ -91,7 +104,11 @@ def erase_some(state: State, work: Erase) -> bool:
         if len(keys) < len(wanted) or len(keys) == most:
             break
         del work.cursors[table]
-    return not work.cursors
+    if work.report and not (work.cursors or state.sweeps):
+        parent, outcome = work.report
+        outbox.relay(state, parent, Ended(outcome))
+        work.report = None
+    return not (work.cursors or work.report)
 
 
 def _erase(state: State, table: str, after: list[Any], keys: list[list[Any]]) -> None:
@@ -99,6 +116,11 @@ def _erase(state: State, table: str, after: list[Any], keys: list[list[Any]]) ->
         state.require([(LANES, (state.id, name)) for (name,) in keys])
         for (name,) in keys:
             _erase_lane(state, name)
+    elif table == "jobs":
+        for_each(lambda key: outbox.relay_destination(state, *key), keys)
+        for (id,) in keys:
+            state.save(JobRow(state.id, id))  # another Delete then sends its relay again
+            outbox.relay(state, id, Erased())
     elif table == "subjects":
         for key, scope in keys:
             state.save(Subject(scope, key, state.id, MAIN, "none", erased=True, closed=state.now))
@@ -120,7 +142,7 @@ def _erase_lane(state: State, name: str) -> None:
         state.remove(LANES, state.id, name)
         return
     blank = Lane(state.id, name, "idle" if name == MAIN else None, turn=lane.turn, live=lane.live)
-    lane.live.erased, lane.live.asking = True, []
+    lane.live.erased = True
     holding.tell_to_end(state, blank, "stop")
     state.touch(blank)
 

@@ -2,11 +2,11 @@
 
 from turnlane.core.content import Content
 from turnlane.core.delivery import outbox
-from turnlane.core.events import subjects
+from turnlane.core.events import firings, subjects
 from turnlane.core.history.bodies import add_body
 from turnlane.core.lanes import lines
 from turnlane.core.machine.state import State, turn_id
-from turnlane.core.machine.tables import BODIES, SUBJECTS, Need
+from turnlane.core.machine.tables import BODIES, SUBJECTS, TIMERS, Need
 from turnlane.core.records import Entry, ItemRow, Lane, TurnRow
 from turnlane.core.types import ItemKind, Update
 
@@ -33,6 +33,8 @@ def load_to_read(state: State, entries: list[Entry]) -> None:
         size += entry.size
         if entry.event and entry.event.subject:
             needs.append((SUBJECTS, entry.event.subject))
+        elif entry.event and entry.line == "firing":
+            needs.append((TIMERS, (state.id, entry.event.id)))
     state.require(needs, size)
 
 
@@ -41,6 +43,8 @@ def read(state: State, lane: Lane, turn: TurnRow, entries: list[Entry]) -> None:
     conversation, id = state.conversation, turn_id(turn.number)
     for entry in entries:
         _claim_reply(lane, turn, entry)
+        if entry.line == "firing":
+            firings.mark_read(state, entry)
         lines.leave(state, state.lane(entry.lane), entry)
         entry.turn = turn.number
         turn.entries.append(entry.id)
@@ -77,7 +81,7 @@ def _claim_reply(lane: Lane, turn: TurnRow, entry: Entry) -> None:
     """A reply answers the newest message, or else the newest waking event with an address."""
     if entry.kind == "message":
         strength = 3
-    elif entry.line == "waking":
+    elif entry.line in lines.WAKING:
         strength = 2 if entry.address else 1
     else:
         return

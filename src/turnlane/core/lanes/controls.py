@@ -1,17 +1,20 @@
 """A person's controls of a lane: Stop, Resume and Release."""
 
-from turnlane.core.errors import NotFound, NotResumable
+from turnlane.core.errors import NotFound, NotResumable, Overtaken
+from turnlane.core.jobs import parents
 from turnlane.core.lanes import forecast, holding
 from turnlane.core.machine.command import LaneCommand, Traits, owner_of
 from turnlane.core.machine.effects import Owner
 from turnlane.core.machine.state import State, turn_id, turn_number
 from turnlane.core.machine.tables import TURNS
+from turnlane.core.reads import views
 from turnlane.core.records import ChangeMessages, Lane, Urgent
+from turnlane.core.turns import waits
 from turnlane.core.types import StopQueue, Update
 
 
 class Stop(LaneCommand[Owner | None]):
-    """End what runs or is about to. Returns the attempt that has yet to exit, if any."""
+    """End what runs or is about to, with its jobs. Returns any attempt that has yet to exit."""
 
     turn: str | None = None
     queue: StopQueue = "hold"
@@ -23,12 +26,19 @@ class Stop(LaneCommand[Owner | None]):
         lane = self._target(state)
         if lane is None:
             return None
-        active = lane.live or forecast.next_turn(lane, state.rules)
+        active = lane.live or lane.parked or forecast.next_turn(lane, state.rules)
+        if lane.live or lane.parked or lane.resumable:
+            started = [job for job in views.open_jobs(state) if job.turn == lane.turn]
+            parents.cancel(state, started, quiet=True)
+        if own := state.conversation.job:
+            own.ending = own.ending or "cancelled"
+            state.save_conversation()
         if self.queue == "discard":
             holding.change_all(state, ChangeMessages("discard", lane.name))
+        holding.tell_to_end(state, lane, "stop")
+        waits.close(state, lane)
         if not active:
             return None
-        holding.tell_to_end(state, lane, "stop")
         holding.call_off_retry(state, lane, "stop")
         holding.call_off_resume(state, lane, "stop")
         if self.queue != "keep":
@@ -45,26 +55,44 @@ class Stop(LaneCommand[Owner | None]):
         return lane if lane.message_turn <= turn.number else None
 
 
-class Resume(LaneCommand[None]):
-    """Run the latest turn again, with what it had read and nothing else."""
+class Resume(LaneCommand[list[str]]):
+    """Run the latest turn again, with what it had read and nothing else.
 
-    def apply(self, state: State) -> None:
+    Returns the lane's jobs that need a Resume of their own.
+    """
+
+    def apply(self, state: State) -> list[str]:
         state.must_exist()
         lane = state.lane(self.lane)
         holding.must_not_be_blocked(lane)
+        jobs = [job for job in views.open_jobs(state) if job.lane == lane.name]
+        stalled = [job.id for job in jobs if job.state in parents.RESUMABLE]
         now_in = forecast.lane_state(lane, forecast.next_turn(lane, state.rules))
-        if now_in != "interrupted":
+        if now_in == "interrupted":
+            _resume(state, lane)
+        elif lane.paused and (own := state.conversation.job) and not own.outcome:
+            holding.set_paused(state, lane, False)
+        elif lane.overtaken and not stalled:
+            raise Overtaken(
+                "A timer's turn has run since the stopped one, which can no longer be resumed. "
+                "Send a message instead."
+            )
+        elif not (lane.parked or stalled):
             raise NotResumable(
                 f"The lane {lane.name!r} is {now_in}, and only an interrupted lane can be resumed. "
                 "Check its status, or send a message."
             )
-        turn = state.turn(lane.turn)
-        turn.again, turn.tries, turn.crashes = True, 0, 0
-        turn.put_off, turn.put_off_noticed = None, False
-        state.save(turn)
-        lane.urgent.append(Urgent(state.now))
-        state.log(Update("turn.resumed", lane=lane.name, turn=turn_id(turn.number)))
-        holding.set_paused(state, lane, False)
+        return stalled
+
+
+def _resume(state: State, lane: Lane) -> None:
+    turn = state.turn(lane.turn)
+    turn.again, turn.tries, turn.crashes = True, 0, 0
+    turn.put_off, turn.put_off_noticed = None, False
+    state.save(turn)
+    lane.urgent.append(Urgent(state.now))
+    state.log(Update("turn.resumed", lane=lane.name, turn=turn_id(turn.number)))
+    holding.set_paused(state, lane, False)
 
 
 class Release(LaneCommand[None]):

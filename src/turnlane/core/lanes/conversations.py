@@ -11,6 +11,7 @@ from turnlane.core.machine.tables import LANES, Need
 from turnlane.core.policy import Preset
 from turnlane.core.records import MAIN, VisitLanes
 from turnlane.core.types import Update
+from turnlane.core.workers.definitions import must_know_agent
 
 
 class SetPolicy(Command[None]):
@@ -24,6 +25,7 @@ class SetPolicy(Command[None]):
 
     def apply(self, state: State) -> None:
         conversation = state.conversation
+        must_know_agent(state.snapshot.definitions, self.fields.get("agent"))
         preset = self.preset or conversation.preset
         overrides = ({} if self.preset else conversation.overrides) | self.fields
         if state.exists and (preset, overrides) == (conversation.preset, conversation.overrides):

@@ -10,7 +10,7 @@ from turnlane.core.limits import RENDER_S
 from turnlane.core.machine.state import State, for_each
 from turnlane.core.machine.tables import DUE_LANES
 from turnlane.core.policy import Rules
-from turnlane.core.records import MAIN, Entry, Lane
+from turnlane.core.records import MAIN, Entry, Lane, Wait
 from turnlane.core.types import LaneState, Reason
 
 
@@ -25,17 +25,23 @@ def next_turn(lane: Lane, rules: Rules) -> Next | None:
     """The lane's next turn, or `None` if there will be none until something else happens."""
     if lane.live or lane.uncertain:
         return None
+    if lane.parked:
+        return None if lane.parked.woken is None else Next(lane.parked.woken, "slot")
     if lane.retry:
         return Next(lane.retry.at, "retry")
     if lane.urgent:
         return Next(max(lane.urgent[0].at, lane.ended), "slot")
-    if lane.paused or not lane.lines:
+    if not lane.lines:
         return None
+    if lane.paused:
+        firings = lane.lines.get("firing") if _fires_when_paused(rules) else None
+        if firings is None:
+            return None
+        return Next(_after_window(lane, rules, firings.oldest, firings.newest), "window")
     if rules.follow and "feedback" in lane.lines:
         due = lane.ended
     elif arrivals := lines.ready_arrivals(lane):
-        oldest, newest = arrivals
-        due = max(min(newest + rules.window, oldest + rules.max_wait), lane.ended)
+        due = _after_window(lane, rules, *arrivals)
     else:
         return None
     if lane.rendering and lane.rendering.entries:
@@ -43,9 +49,31 @@ def next_turn(lane: Lane, rules: Rules) -> Next | None:
     return Next(due, "window")
 
 
+def _after_window(lane: Lane, rules: Rules, oldest: float, newest: float) -> float:
+    return max(min(newest + rules.window, oldest + rules.max_wait), lane.ended)
+
+
+def _fires_when_paused(rules: Rules) -> bool:
+    """Under `retry` nobody watches the queue, so a timer that waited there would be silent."""
+    return rules.recovery == "retry"
+
+
+def present_waits(lane: Lane) -> list[Wait]:
+    """What the live attempt, or the one that was parked and has not been woken, is waiting in."""
+    if lane.live and not lane.live.ending:
+        attempt = lane.live.attempt
+    elif lane.parked and lane.parked.woken is None:
+        attempt = lane.parked.attempt
+    else:
+        return []
+    return [wait for wait in lane.waits if wait.attempt == attempt]
+
+
 def lane_state(lane: Lane, upcoming: Next | None) -> LaneState:
+    if lane.waits and (waits := present_waits(lane)):
+        return "asking" if any(wait.question for wait in waits) else "joining"
     if lane.live:
-        return "asking" if lane.live.asking and not lane.live.ending else "running"
+        return "running"
     if lane.uncertain:
         return "blocked"
     if upcoming:
@@ -57,7 +85,7 @@ def lane_wait(
     state: State, lane: Lane, upcoming: Next | None
 ) -> tuple[Reason | None, float | None]:
     """Why a lane's next turn has not started, and until when if that is known."""
-    if state.is_set_aside and (upcoming or lane.live):
+    if state.is_set_aside and (upcoming or lane.live or lane.parked):
         return "store", None
     if upcoming is None:
         return None, None
@@ -73,13 +101,14 @@ def entry_wait(state: State, entry: Entry) -> tuple[Reason | None, float | None]
         return "wake", None
     if lane.uncertain:
         return "resolution", None
-    if entry.line == "held" or lane.paused:
+    passes_pause = entry.line == "firing" and _fires_when_paused(rules)
+    if entry.line == "held" or (lane.paused and not passes_pause):
         return "person", None
     if entry.line == "feedback" and not rules.follow:
         return "wake", None
     if state.is_set_aside:
         return "store", None
-    if lane.live:
+    if lane.live or lane.parked:
         return ("person" if lane_state(lane, None) == "asking" else "turn"), None
     if not lane.retry and _is_behind(lane, entry, rules):
         return "turn", None
@@ -115,6 +144,8 @@ def settle(state: State) -> None:
             lane.due = min(
                 t for t in (retry.at, retry.notice_at, retry.give_up_at) if t is not None
             )
+        if lane.waits and (deadline := lane.deadline) is not None:
+            state.set_alarm(deadline)
         if lane.rendering and not upcoming and not lane.rendering.entries:
             lane.rendering = None
         state.save(lane)
@@ -138,19 +169,23 @@ def due_lanes(state: State, most: int) -> list[tuple[float, str]]:
 def find_next_lane(state: State) -> None:
     """Store which of the conversation's lanes is due first. The scheduler's index is on that."""
     conversation = state.conversation
-    due, name, holds = None, None, False
-    if waiting := conversation.states.get("waiting"):
-        holds = state.rules.recovery == "hold"
+    due, name, agent = None, None, conversation.agent
+    waiting = conversation.states.get("waiting")
+    holds = state.rules.recovery == "hold" and bool(waiting or conversation.has_queue_behind_wait)
+    if waiting:
+        agent = state.rules.agent or ""
         main = state.settled.get(MAIN)
         if waiting == 1 and main and main.due is not None and not main.retry:
             due, name = main.due, MAIN  # the usual case, which needs no search
         else:
             due, name = _first_due(state)
+    stored = (conversation.due, conversation.next_lane, conversation.holds, conversation.agent)
     if conversation.served > state.now:
         conversation.served = state.now
-    elif (due, name, holds) == (conversation.due, conversation.next_lane, conversation.holds):
+    elif (due, name, holds, agent) == stored:
         return
-    conversation.due, conversation.next_lane, conversation.holds = due, name, holds
+    conversation.due, conversation.next_lane = due, name
+    conversation.holds, conversation.agent = holds, agent
     state.save_conversation()
 
 
@@ -175,6 +210,9 @@ def clamp_to_now(lane: Lane, now: float) -> bool:
         past.append(lane.rendering.deadline - RENDER_S)
     if lane.retry:
         past.append(lane.retry.decided)
+    if lane.parked and lane.parked.woken is not None:
+        past.append(lane.parked.woken)
+        lane.parked.woken = min(lane.parked.woken, now)
     if max(past) <= now:
         return False
     lane.ended = min(lane.ended, now)

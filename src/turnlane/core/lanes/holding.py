@@ -8,6 +8,7 @@ from turnlane.core.machine.command import owner_of
 from turnlane.core.machine.effects import End
 from turnlane.core.machine.state import State, turn_id
 from turnlane.core.records import ChangeMessages, Entry, Lane, LineName, TurnRow
+from turnlane.core.turns import waits
 from turnlane.core.types import Cause, Update
 
 #: A stronger cause replaces a weaker one while the attempt is still exiting.
@@ -79,14 +80,27 @@ def must_not_be_blocked(lane: Lane) -> None:
 
 
 def tell_to_end(state: State, lane: Lane, cause: Cause) -> None:
-    """Tell the live attempt, if there is one, to end. The lane runs until it has."""
+    """Tell the live attempt to end, and the lane runs until it has. A parked turn ends at once."""
     live = lane.live
+    if lane.parked:
+        interrupt_parked(state, lane, cause)
     if live and _STRENGTH.get(cause, 1) > _STRENGTH.get(live.ending, 1):
         live.ending = cause
         state.touch(lane)
         state.do(End(owner_of(lane), cause))
         id = turn_id(lane.turn)
         state.log(Update("turn.ending", lane=lane.name, turn=id, attempt=live.attempt, cause=cause))
+
+
+def interrupt_parked(state: State, lane: Lane, cause: Cause) -> None:
+    turn = state.turn(lane.turn)
+    waits.close_with_attempt(state, lane)
+    turn.state, turn.cause, turn.ended = "interrupted", cause, state.now
+    lane.parked, lane.ended = None, state.now
+    lane.cut = lane.resumable = True
+    state.save(turn)
+    state.touch(lane)
+    log_cut(state, turn)
 
 
 def call_off_retry(state: State, lane: Lane, cause: Cause) -> None:

@@ -13,13 +13,16 @@ from turnlane.core.records import Entry, Lane, Line, LineName
 
 QUEUED: tuple[LineName, ...] = ("queue", "fold")
 MESSAGES: tuple[LineName, ...] = (*QUEUED, "held")
+#: The events that start a turn. Timers' firings have a line of their own, as a pause may pass it.
+WAKING: tuple[LineName, ...] = ("waking", "firing")
 #: The lines whose arrival times decide when a lane is due.
-TIMED: tuple[LineName, ...] = (*QUEUED, "waking")
+TIMED: tuple[LineName, ...] = (*QUEUED, *WAKING)
 COUNTED_AS: dict[LineName, str] = {
     "queue": "queued",
     "fold": "queued",
     "held": "held",
     "waking": "events",
+    "firing": "events",
     "quiet": "events",
     "feedback": "feedback",
 }

@@ -2,6 +2,7 @@
 
 from turnlane.core.content import Content
 from turnlane.core.errors import AlreadyRead, IdConflict, Invalid, QueueFull, Stale
+from turnlane.core.events import firings
 from turnlane.core.history.bodies import add_body
 from turnlane.core.history.erasure import erased_scope
 from turnlane.core.lanes import forecast, holding, lines, moving
@@ -10,6 +11,7 @@ from turnlane.core.machine.state import State
 from turnlane.core.machine.tables import BODIES, ENTRIES, LANES, RECEIPTS, Need
 from turnlane.core.reads import lookups, views
 from turnlane.core.records import Address, Entry, Lane, Urgent
+from turnlane.core.turns import waits
 from turnlane.core.types import Message, Mode, Update
 
 
@@ -53,6 +55,8 @@ class Send(LaneCommand[Message]):
                 f"The lane {lane.name!r} is at its capacity of {state.rules.capacity} messages. "
                 "Wait for a turn to read some, or withdraw one, then send again."
             )
+        if state.conversation.nudges:
+            firings.cancel_nudges(state)
         entry = new_entry(state, lane.name, self.id, self.content)
         entry.digest, entry.sender, entry.address = self.digest, self.sender, self.address
         entry.mode = self.mode or state.rules.when_busy
@@ -86,6 +90,7 @@ class Send(LaneCommand[Message]):
 def _promote(state: State, lane: Lane, message: Entry) -> None:
     holding.tell_to_end(state, lane, "superseded")
     holding.call_off_retry(state, lane, "superseded")
+    waits.close(state, lane)
     # A lane that was already due keeps its place among those that wait for a slot.
     lane.urgent.append(Urgent(min(state.now, lane.due or state.now), message.id))
     state.touch(lane)

@@ -3,7 +3,7 @@
 from turnlane.core.lanes import forecast, holding
 from turnlane.core.machine.state import State
 from turnlane.core.machine.tables import ACTIVE_LANES, LANES
-from turnlane.core.records import MAIN, Lane, VisitLanes
+from turnlane.core.records import MAIN, ChangeMessages, Lane, VisitLanes
 
 #: Holding a lane loads its queue too, so a piece has fewer lanes than it would have messages.
 PIECE_LANES = 50
@@ -46,7 +46,10 @@ def _resettle(state: State, lane: Lane) -> None:
 
 
 def _hold_if_waiting(state: State, lane: Lane) -> None:
-    if forecast.next_turn(lane, state.rules):
+    if lane.parked:
+        # The turn stays as it is: it waits for a person, or one has answered it.
+        holding.change_all(state, ChangeMessages("hold", lane.name))
+    elif forecast.next_turn(lane, state.rules):
         holding.call_off_retry(state, lane, "restart")
         holding.hold(state, lane)
 

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from turnlane.core.errors import TurnlaneError, Unreadable
+from turnlane.core.jobs import children
 from turnlane.core.lanes import bulk, forecast
 from turnlane.core.machine.command import Command, Load
 from turnlane.core.machine.state import Missing, Snapshot, State
@@ -250,6 +251,8 @@ def _apply(commands: _Commands, decision: Decision, state: State) -> None:
     decision.result = decision.command.apply(state)
     if state.unsettled:
         forecast.settle(state)
+    if (job := state.conversation.job) and state.revision and not decision.minimal:
+        children.review(state, job)
     if left := state.conversation.bulk:
         decision.left_bulk_work = len(left) > pending or traits.exclusive
     if traits.exclusive:

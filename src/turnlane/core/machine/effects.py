@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from turnlane.core.records import Notice, Origin
+from turnlane.core.records.jobs import Relay
 from turnlane.core.types import Attachment, Cause, Message, OutgoingKind, Question
 
 
@@ -25,6 +26,10 @@ class Launch(Struct):
     messages: list[Message]
     partial: str
     timeout: float | None
+    #: The agent's name, or `""` for the inbox's own.
+    agent: str
+    #: With the conversation and the turn, it tells this turn from those of every other store.
+    nonce: tuple[float, int]
     suspect: bool = False
 
 
@@ -35,12 +40,11 @@ class End(Struct):
     cause: Cause
 
 
-class Answered(Struct):
-    """Give an attempt the answer that it waits for."""
+class Wake(Struct):
+    """The attempt's question or join with this key has ended, so it should look again."""
 
     owner: Owner
-    question: str
-    answer: str
+    key: str
 
 
 class Claim(Struct, frozen=True):
@@ -66,6 +70,7 @@ class Deliver(Struct):
     reply_to: Message | None
     attempt: int
     progress: Any
+    relay: Relay | None
 
 
 class Render(Struct):
@@ -82,4 +87,4 @@ class Render(Struct):
     seconds: float
 
 
-Effect = Launch | End | Answered | Deliver | Render
+Effect = Launch | End | Wake | Deliver | Render

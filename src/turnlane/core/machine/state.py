@@ -33,6 +33,7 @@ from turnlane.core.records import (
     BulkWork,
     Conversation,
     Definitions,
+    Destination,
     Entry,
     Lane,
     Record,
@@ -84,6 +85,8 @@ class Host:
         #: The doors that it runs, with `""` for `deliver`, and the sources that it renders.
         self.doors: set[str] = set()
         self.renderers: set[str] = set()
+        #: The names of its agents, with `""` for the inbox's own.
+        self.agents: list[str] = []
         self.is_short_of_space: Callable[[], bool] = lambda: False
 
 
@@ -131,6 +134,9 @@ class State:
         self.unsettled: dict[str, Lane] = {}
         self.settled: dict[str, Lane] = {}
         self.departures: dict[tuple[str, str], int] = {}
+        #: For the scheduler: the destinations with a new due time, and the first timer or deadline.
+        self.rescheduled: dict[str, Destination] = {}
+        self.alarm: float | None = None
         #: How many more rows bulk work may change in this commit.
         self.allowance = PIECE_ROWS
         #: See `Writes`.
@@ -187,6 +193,16 @@ class State:
         if need not in self.snapshot.queries:
             raise Missing([need])
         return self.snapshot.queries[need]
+
+    def scan_all(self, scan: Scan[R], count: int) -> list[R]:
+        """The conversation's `count` rows of a scan by name, with this batch's new ones too.
+
+        Of a partial index, it also gives other rows of the table that have been read.
+        """
+        if count:
+            changed = sum(table is scan.table for table, _ in self.changes)
+            self.scan(scan, (self.id,), "", count + changed)
+        return self.known(scan.table)
 
     def known(self, table: Table[R]) -> list[R]:
         """The rows of a table that this transaction has read or written."""
@@ -285,6 +301,13 @@ class State:
         """Store a lane, and have its state and due time worked out again."""
         self.unsettled[lane.name] = lane
         self.revision += 1
+
+    def set_alarm(self, due: float) -> None:
+        self.alarm = due if self.alarm is None else min(self.alarm, due)
+
+    def charge(self, changes: int) -> None:
+        """Count work that changes no row, so that the batch pauses for other tasks as often."""
+        self.revision += changes
 
     def open(self, door: str | None = None) -> None:
         """Make the conversation exist. It follows the `door` of its first entry."""

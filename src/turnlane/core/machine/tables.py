@@ -108,9 +108,11 @@ CONVERSATIONS = Table(
     "conversations",
     records.Conversation,
     "id",
-    changing="updated flags closed ready served next_lane",
+    changing="updated flags closed ready served next_lane agent",
 )
-LANES = Table("lanes", records.Lane, "conversation name", changing="due worker suspect active")
+LANES = Table(
+    "lanes", records.Lane, "conversation name", changing="due worker suspect active deadline"
+)
 ENTRIES = Table(
     "entries", records.Entry, "conversation id", fixed="lane kind body", changing="line rank closed"
 )
@@ -121,6 +123,9 @@ TURNS = Table("turns", records.TurnRow, "conversation number", changing="state")
 CHUNKS = Table("chunks", records.Chunk, "conversation turn attempt start")
 STEPS = Table("steps", records.Step, "conversation turn key", changing="position closed")
 PAYLOADS = Table("payloads", records.Payload, "conversation turn key part")
+QUESTIONS = Table("questions", records.QuestionRow, "conversation turn key", fixed="position")
+TIMERS = Table("timers", records.TimerRow, "conversation name", changing="due")
+JOBS = Table("jobs", records.JobRow, "conversation id", changing="open")
 DESTINATIONS = Table(
     "destinations", records.Destination, "conversation key", fixed="door", changing="due worker"
 )
@@ -160,6 +165,9 @@ OTHER_TURNS = Scan(TURNS, "conversation state", "number", back=True, only="state
 CHUNKS_OF = Scan(CHUNKS, "conversation turn attempt", "start")
 FIRST_STEPS = Scan(STEPS, "conversation turn", "position")
 LAST_STEPS = Scan(STEPS, "conversation turn", "position", back=True)
+LAST_QUESTIONS = Scan(QUESTIONS, "conversation turn", "position", back=True)
+TIMERS_OF = Scan(TIMERS, "conversation", "name")
+OPEN_JOBS = Scan(JOBS, "conversation", "id", only="open = 1", index="jobs_open")
 UPDATES_OF = Scan(UPDATES, "conversation", "seq")
 CHANNELS_OF = Scan(CHANNELS, "scope", "key")
 OPEN_TROUBLES = Scan(TROUBLES, "", "conversation", only="closed IS NULL")

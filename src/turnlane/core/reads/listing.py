@@ -15,6 +15,7 @@ Place = tuple[float, str]
 EXISTING = sum(HAS_LANE.values())
 #: A prefix that fewer conversations have is found by id. A commoner one is found along the index.
 RARE_PREFIX = 2000
+IDS = 128
 #: Sorts after every id that begins with what it is appended to.
 _LAST = "\U0010ffff" * 65
 
@@ -28,6 +29,11 @@ def page(
     state.require(needs)
     docs = filter(None, (state.snapshot.docs[need] for need in needs))
     return list(CONVERSATIONS.readable(docs)), places[limit - 1] if len(places) > limit else None
+
+
+def ids_after(prefix: str, after: str, state: State) -> list[str]:
+    """The next ids with a prefix, of conversations that exist."""
+    return [id for (id,) in state.query("existing_between", after, prefix + _LAST, IDS)]
 
 
 def _places(state: State, flags: int | None, prefix: str, before: Place, most: int) -> list[Place]:

@@ -18,6 +18,7 @@ def overview(state: State) -> Overview:
                 worker.name,
                 views.moment(worker.started),
                 None if worker.expires == NEVER else views.moment(worker.expires),
+                [name or None for name in worker.agents],
             )
             for worker in workers
             if worker.has_agent

@@ -31,6 +31,13 @@ def part(state: State, after: str | None, *, which: Lanes, lane: str) -> tuple[S
     conversation, more = state.conversation, None
     only_active = which == "relevant" and conversation.lanes > FEW_LANES
     names = [lane] if which == "one" else [MAIN, lane] if only_active else [MAIN]
+    outbox = OutboxCounts(conversation.outbox_pending, conversation.outbox_failed)
+    status = Status(state.id, conversation.seq, state.rules, outbox, {})
+    if after is None and (conversation.timers or conversation.open_jobs):
+        with suppress(Unreadable):
+            status.timers, jobs = views.timers(state), views.open_jobs(state)
+            status.jobs = list(map(views.job, jobs))
+            names += [job.lane for job in jobs if only_active]
     lanes = for_each(state.lane, names) if after is None else []
     if which != "one" and conversation.lanes > 1:
         scan = ACTIVE_LANES if only_active else LANES_OF
@@ -42,9 +49,9 @@ def part(state: State, after: str | None, *, which: Lanes, lane: str) -> tuple[S
                 more = stored.name
                 break
     unique = {each.name: each for each in lanes}
-    shown = dict(zip(unique, for_each(lambda n: _lane(state, n), unique.values()), strict=True))
-    outbox = OutboxCounts(conversation.outbox_pending, conversation.outbox_failed)
-    return Status(state.id, conversation.seq, state.rules, outbox, shown), more
+    shown = for_each(lambda each: _lane(state, each), unique.values())
+    status.lanes = dict(zip(unique, shown, strict=True))
+    return status, more
 
 
 def _lane(state: State, lane: Lane) -> LaneStatus:
@@ -56,12 +63,12 @@ def _lane(state: State, lane: Lane) -> LaneStatus:
         lane.paused,
         lines.count(lane, *lines.QUEUED),
         lines.count(lane, "held"),
-        lines.count(lane, "waking", "quiet"),
+        lines.count(lane, *lines.WAKING, "quiet"),
         lines.count(lane, "feedback"),
         [],
         None,
         [],
-        [a.question for a in lane.live.asking] if lane.live and lane_state == "asking" else [],
+        [],
         waiting_for,
         views.moment_if(due),
     )
@@ -70,7 +77,7 @@ def _lane(state: State, lane: Lane) -> LaneStatus:
         with suppress(Unreadable):  # the rest is shown, so that a person can still press Stop
             detail(state, lane, shown)
 
-    for_each(add, (_add_queue, _add_turn, _add_uncertain))
+    for_each(add, (_add_queue, _add_turn, _add_uncertain, _add_questions))
     return shown
 
 
@@ -86,6 +93,12 @@ def _add_queue(state: State, lane: Lane, shown: LaneStatus) -> None:
 def _add_turn(state: State, lane: Lane, shown: LaneStatus) -> None:
     if lane.turn and not (lane.live and lane.live.erased):
         shown.turn = views.turn_info(state, state.turn(lane.turn))
+
+
+def _add_questions(state: State, lane: Lane, shown: LaneStatus) -> None:
+    shown.questions = views.open_questions(state, lane)
+    for job in views.open_jobs(state):
+        shown.questions += job.questions if job.lane == lane.name else ()
 
 
 def _add_uncertain(state: State, lane: Lane, shown: LaneStatus) -> None:

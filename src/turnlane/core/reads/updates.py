@@ -23,7 +23,7 @@ def since(state: State, after: int, passed: Passed) -> tuple[list[Update], list[
     if found and found[-1].seq != state.conversation.seq:
         return found, None
     streamed = []
-    if state.conversation.states.keys() & {"running", "asking"}:
+    if state.conversation.states.keys() & {"running", "asking", "joining"}:
         with suppress(Unreadable):  # streamed text is not promised
             live = state.scan(LIVE_LANES, (state.id,), "", ALL)
             running = [lane for lane in live if lane.live and not lane.live.erased]

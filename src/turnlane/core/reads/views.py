@@ -4,23 +4,52 @@ from datetime import UTC, datetime
 from typing import Any, get_args
 
 import msgspec
+from msgspec.structs import asdict
 
 from turnlane.core.lanes import forecast
-from turnlane.core.machine.state import State, turn_id
-from turnlane.core.machine.tables import ALL, BODIES, CHUNKS, CHUNKS_OF, LANES, TURNS, Need
-from turnlane.core.records import EMPTY, Body, Conversation, Entry, ItemRow, TurnRow, UpdateRow
+from turnlane.core.machine.state import State, for_each, turn_id
+from turnlane.core.machine.tables import (
+    ALL,
+    BODIES,
+    CHUNKS,
+    CHUNKS_OF,
+    LANES,
+    LAST_QUESTIONS,
+    OPEN_JOBS,
+    QUESTIONS,
+    TIMERS_OF,
+    TURNS,
+    Need,
+)
+from turnlane.core.records import (
+    EMPTY,
+    Body,
+    Conversation,
+    Entry,
+    ItemRow,
+    JobRow,
+    Lane,
+    TurnRow,
+    UpdateRow,
+)
 from turnlane.core.types import (
+    AskedQuestion,
     Attachment,
     EntryState,
     Item,
+    Job,
     LaneState,
     Message,
+    Question,
     Summary,
+    Timer,
     TurnInfo,
     Update,
 )
 
 _LANE_STATES: tuple[LaneState, ...] = get_args(LaneState)
+#: A turn lists this many of its questions, the newest.
+LISTED_QUESTIONS = 100
 
 
 def moment(seconds: float) -> datetime:
@@ -129,7 +158,46 @@ def turn_info(state: State, turn: TurnRow) -> TurnInfo:
         partial(state, turn),
         turn.error,
         moment(retry.at) if retry else None,
+        _asked(state, turn) if turn.questions else [],
     )
+
+
+def _asked(state: State, turn: TurnRow) -> list[AskedQuestion]:
+    most = min(turn.questions, LISTED_QUESTIONS)
+    return [
+        AskedQuestion(
+            **asdict(row.question), answer=row.answer, by=row.by, answered=moment_if(row.answered)
+        )
+        for row in reversed(state.scan(LAST_QUESTIONS, (state.id, turn.number), ALL, most))
+    ]
+
+
+def open_questions(state: State, lane: Lane) -> list[Question]:
+    """Those of the lane's own turn."""
+    keys = [wait.key for wait in lane.waits if wait.question]
+    return for_each(lambda key: state.one(QUESTIONS, state.id, lane.turn, key).question, keys)
+
+
+def open_jobs(state: State) -> list[JobRow]:
+    """In the order of the turns that started them."""
+    if not state.conversation.open_jobs:
+        return []
+    jobs = [job for job in state.scan_all(OPEN_JOBS, state.conversation.open_jobs) if job.open]
+    return sorted(jobs, key=lambda job: (job.turn, job.name))
+
+
+def job(row: JobRow) -> Job:
+    return Job(row.id, row.name, "cancelling" if row.cancelling else row.state)
+
+
+def timers(state: State) -> list[Timer]:
+    """Those that will fire, the soonest first."""
+    shown = [
+        Timer(row.name, row.text, row.lane, moment(row.due), row.cron, row.timezone)
+        for row in state.scan_all(TIMERS_OF, state.conversation.timers)
+        if row.due is not None
+    ]
+    return sorted(shown, key=lambda timer: timer.due)
 
 
 def items(state: State, headers: list[ItemRow]) -> list[Item]:
@@ -169,6 +237,7 @@ def summary(conversation: Conversation) -> Summary:
         unread.get("events", 0),
         unread.get("feedback", 0),
         conversation.seq,
+        conversation.job.parent if conversation.job else None,
     )
 
 

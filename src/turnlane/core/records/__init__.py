@@ -26,17 +26,20 @@ from turnlane.core.records.entries import (
     Origin,
 )
 from turnlane.core.records.events import Channel, Offer, ReceiptRow, Source, Subject
+from turnlane.core.records.jobs import JobLink, JobRow
 from turnlane.core.records.lanes import (
-    Asking,
     Lane,
     Line,
     Live,
+    Parked,
     Rendering,
     Retry,
     Urgent,
+    Wait,
 )
 from turnlane.core.records.outbox import Destination, OutboxRow
-from turnlane.core.records.turns import Chunk, Payload, Step, TurnRow
+from turnlane.core.records.timers import TimerRow
+from turnlane.core.records.turns import Chunk, Payload, QuestionRow, Step, TurnRow
 from turnlane.core.records.workers import Definitions, DoorLease, Note, Worker
 
 __all__ = [
@@ -44,7 +47,6 @@ __all__ = [
     "MAIN",
     "NULL",
     "Address",
-    "Asking",
     "Blob",
     "Body",
     "BulkWork",
@@ -61,6 +63,8 @@ __all__ = [
     "File",
     "Frozen",
     "ItemRow",
+    "JobLink",
+    "JobRow",
     "Lane",
     "Line",
     "LineName",
@@ -70,7 +74,9 @@ __all__ = [
     "Offer",
     "Origin",
     "OutboxRow",
+    "Parked",
     "Payload",
+    "QuestionRow",
     "ReceiptRow",
     "Record",
     "Rendering",
@@ -78,10 +84,12 @@ __all__ = [
     "Source",
     "Step",
     "Subject",
+    "TimerRow",
     "TroubleRow",
     "TurnRow",
     "UpdateRow",
     "Urgent",
     "VisitLanes",
+    "Wait",
     "Worker",
 ]

@@ -9,7 +9,7 @@ EMPTY = Raw(b"{}")
 MAIN = "main"
 
 #: A lane's one queue is kept in lines, so that a command loads only the kind that it needs.
-LineName = Literal["queue", "fold", "held", "waking", "quiet", "feedback"]
+LineName = Literal["queue", "fold", "held", "waking", "firing", "quiet", "feedback"]
 
 
 class Record(Struct, omit_defaults=True, gc=False):

@@ -6,7 +6,8 @@ from msgspec import field
 
 from turnlane.core.policy import Preset
 from turnlane.core.records.base import Record
-from turnlane.core.types import LaneState, Update
+from turnlane.core.records.jobs import JobLink
+from turnlane.core.types import JobOutcome, LaneState, Update
 
 #: The bits of `Conversation.flags`. They are stored, so each keeps its value.
 HAS_LANE: dict[LaneState, int] = {
@@ -16,7 +17,9 @@ HAS_LANE: dict[LaneState, int] = {
     "waiting": 8,
     "interrupted": 16,
     "idle": 32,
+    "joining": 64,
 }
+HAS_QUEUE_BEHIND_WAIT = 128
 HAS_FEEDBACK = 256
 HOLDS_AT_COLD_START = 512
 HAS_BULK_WORK = 1024
@@ -44,6 +47,8 @@ class Erase(Record, tag="erase"):
 
     seq: int
     cursors: dict[str, list[Any]]
+    #: It was a job: the parent that is then told, and the outcome.
+    report: tuple[str, JobOutcome] | None = None
 
 
 #: Work that follows the size of a queue or a conversation, and so is done a piece in each commit.
@@ -78,8 +83,16 @@ class Conversation(Record):
     due: float | None = None
     #: When an attempt last started or ended, if it has several lanes to share the slots among.
     served: float = 0.0
-    #: It has a waiting lane, and its `recovery` is `hold`.
+    #: The agent that its waiting lanes need, with `""` for the inbox's own.
+    agent: str = ""
+    #: Its `recovery` is `hold`, and it has something that a cold start would hold.
     holds: bool = False
+    #: Its timers: how many, their size, and how many of them a message cancels.
+    timers: int = 0
+    timer_bytes: int = 0
+    nudges: int = 0
+    open_jobs: int = 0
+    job: JobLink | None = None
     #: Its commands wait until this is done, so each of them sees all of it or none.
     bulk: list[BulkWork] = field(default_factory=list)
     #: It has an open `TroubleRow`.
@@ -88,6 +101,12 @@ class Conversation(Record):
     @property
     def lanes(self) -> int:
         return sum(self.states.values())
+
+    @property
+    def has_queue_behind_wait(self) -> bool:
+        """Whether messages may be queued behind a turn that is in `ask` or `join`."""
+        states = self.states
+        return ("asking" in states or "joining" in states) and bool(self.unread.get("queued"))
 
     @property
     def ready(self) -> float | None:
@@ -103,6 +122,8 @@ class Conversation(Record):
                 flags |= HAS_LANE[state]
             if self.unread.get("feedback"):
                 flags |= HAS_FEEDBACK
+            if self.has_queue_behind_wait:
+                flags |= HAS_QUEUE_BEHIND_WAIT
             if self.holds:
                 flags |= HOLDS_AT_COLD_START
         return flags

@@ -39,6 +39,8 @@ class ReceiptRow(Record):
     closed: float
     outcome: Outcome | None = None
     prior: str | None = None
+    #: When the timer that it set was first due.
+    due: float | None = None
 
 
 class Offer(Record):

@@ -3,11 +3,7 @@
 from msgspec import field
 
 from turnlane.core.records.base import MAIN, Address, LineName, Record
-from turnlane.core.types import (
-    Cause,
-    LaneState,
-    Question,
-)
+from turnlane.core.types import Cause, LaneState
 
 
 class Line(Record):
@@ -22,11 +18,23 @@ class Line(Record):
     shuffled: bool = False
 
 
-class Asking(Record):
-    """An open question, and the key under which its answer will be stored."""
+class Wait(Record):
+    """An open question of the lane's turn, or with no `question` its join of the job `key`."""
 
-    question: Question
     key: str
+    #: The last attempt that has come to it.
+    attempt: int
+    question: str | None = None
+    due: float | None = None
+    #: It ends with its attempt, because something that cannot be run again has asked it.
+    fleeting: bool = False
+
+
+class Parked(Record):
+    """The turn waits with no process. From `woken` on, its next attempt is due."""
+
+    attempt: int
+    woken: float | None = None
 
 
 class Live(Record):
@@ -37,7 +45,6 @@ class Live(Record):
     #: It began under `hold`, so a later worker's policy must not run it again.
     holds: bool = False
     ending: Cause | None = None
-    asking: list[Asking] = field(default_factory=list)
     #: It folds entries numbered above this; `None` if it does not fold.
     folds_after: int | None = None
     #: The last of its numbered calls that has been stored.
@@ -84,12 +91,16 @@ class Lane(Record):
     message_turn: int = 0
     ended: float = 0.0
     live: Live | None = None
+    parked: Parked | None = None
+    waits: list[Wait] = field(default_factory=list)
     retry: Retry | None = None
     urgent: list[Urgent] = field(default_factory=list)
     rendering: Rendering | None = None
     #: The latest turn did not complete, and it can be resumed.
     cut: bool = False
     resumable: bool = False
+    #: A timer's turn has run in its pause, and so ended the stopped turn's chance of Resume.
+    overtaken: bool = False
     #: The keys of the latest turn's steps that a person must resolve.
     uncertain: list[str] = field(default_factory=list)
     #: Turns in a row that read feedback and no message.
@@ -101,6 +112,13 @@ class Lane(Record):
     @property
     def worker(self) -> str | None:
         return self.live.worker if self.live else None
+
+    @property
+    def deadline(self) -> float | None:
+        """When the first of its open questions runs out of time."""
+        if not self.waits:
+            return None
+        return min((wait.due for wait in self.waits if wait.due is not None), default=None)
 
     @property
     def suspect(self) -> int:

@@ -3,6 +3,7 @@
 from msgspec import Raw
 
 from turnlane.core.records.base import NULL, Record
+from turnlane.core.records.jobs import Relay
 from turnlane.core.types import (
     OutgoingKind,
     Question,
@@ -44,4 +45,5 @@ class OutboxRow(Record):
     error: str | None = None
     #: The size of its `body`.
     size: int = 0
+    relay: Relay | None = None
     closed: float | None = None

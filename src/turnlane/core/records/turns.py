@@ -1,13 +1,15 @@
-"""A turn, with what it streamed and its steps."""
+"""A turn, with what it streamed, its steps and its questions."""
 
 from typing import Literal
 
 from msgspec import Raw, field
 
+from turnlane.core.jobs import ids
 from turnlane.core.records.base import NULL, Record
 from turnlane.core.types import (
     Cause,
     IfUncertain,
+    Question,
     TurnState,
     Update,
 )
@@ -39,6 +41,7 @@ class TurnRow(Record):
     #: The last attempt that streamed, and how many code points of it are stored.
     streamed: tuple[int, int] = (0, 0)
     steps: int = 0
+    questions: int = 0
     flying: list[str] = field(default_factory=list)
     #: When it first raised `RetryLater`, and whether the person has been told.
     put_off: float | None = None
@@ -60,7 +63,7 @@ class Chunk(Record):
 
 
 class Step(Record):
-    """A step, or with no `if_uncertain` the stored answer to a question."""
+    """A step, or with no `if_uncertain` the mark of a call that happens once in its turn."""
 
     conversation: str
     turn: int
@@ -85,7 +88,7 @@ class Step(Record):
     @property
     def id(self) -> str:
         """It names the attempt too, so an old resolution never settles a later run."""
-        return f"s{self.turn}.{self.attempt}.{self.key}"
+        return f"s{self.turn}.{self.attempt}.{self.key}{ids.suffix_of(self.conversation)}"
 
     def update(self, type: str, lane: str) -> Update:
         turn = f"t{self.turn}"
@@ -102,3 +105,17 @@ class Payload(Record):
     key: str
     part: StepPart
     value: Raw
+
+
+class QuestionRow(Record):
+    """A turn's question. A later attempt asks it anew only if it is `closed`."""
+
+    conversation: str
+    turn: int
+    key: str
+    position: int
+    question: Question
+    state: Literal["open", "answered", "expired", "closed"] = "open"
+    answer: str | None = None
+    by: str | None = None
+    answered: float | None = None

@@ -21,6 +21,8 @@ class Definitions(Record):
     inbox: Rules
     doors: dict[str, Rules] = field(default_factory=dict)
     deliver: bool = False
+    #: Every name that a worker has ever had an agent for.
+    agents: list[str] = field(default_factory=list)
     #: Every stored due time has been worked out under these policies.
     settled: bool = False
 
@@ -37,6 +39,8 @@ class Worker(Record):
     #: When it last renewed, and since when its renewals have come without a break.
     renewed: float = 0.0
     connected: float = 0.0
+    #: The names of its agents, with `""` for the inbox's own.
+    agents: list[str] = field(default_factory=list)
 
 
 class DoorLease(Record):

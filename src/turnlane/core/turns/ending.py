@@ -13,8 +13,8 @@ from turnlane.core.machine.state import State, turn_id
 from turnlane.core.machine.tables import ALL, STEPS
 from turnlane.core.policy import YEAR_S, backoff
 from turnlane.core.reads.views import moment
-from turnlane.core.records import Lane, Live, Retry, TurnRow
-from turnlane.core.turns import questions
+from turnlane.core.records import Lane, Live, Parked, Retry, TurnRow
+from turnlane.core.turns import parking, questions, waits
 from turnlane.core.types import Cause, Update
 
 JITTER = 0.25
@@ -44,6 +44,8 @@ class Interrupted(Struct):
     fatal: bool = False
     #: Its worker died. A `restart` that is no crash is a clean shutdown.
     crashed: bool = False
+    #: The keys of the questions whose `NoAnswer` it let through.
+    unanswered: list[str] = []
 
 
 class Finish(AttemptCommand[None]):
@@ -72,18 +74,29 @@ def end_attempt(state: State, lane: Lane, live: Live, outcome: Completed | Inter
     if live.ending:
         # It was told to end, so a reply that it returned in the grace period is discarded.
         outcome = Interrupted(live.ending, crashed=getattr(outcome, "crashed", False))
+    elif _is_restart(outcome) and parking.is_only_waiting(state, lane, turn):
+        _doubt_steps(state, lane, turn)
+        lane.live, lane.parked = None, Parked(live.attempt)
+        state.touch(lane)
+        state.save(turn)
+        return
     if isinstance(outcome, Completed) and outcome.reply:
         outbox.destination_of(state, lane.address)  # read before anything changes
     lane.live, lane.ended, turn.ended = None, state.now, state.now
     state.touch(lane)
     state.save(turn)
     forecast.note_served(state)
-    if live.asking:
-        questions.close_all(state, lane, live)
     if isinstance(outcome, Completed):
+        waits.close(state, lane)
         _complete(state, lane, turn, outcome)
     else:
+        waits.close_with_attempt(state, lane)
+        questions.ask_anew(state, turn, outcome.unanswered)
         _interrupt(state, lane, turn, outcome, outcome.crashed and live.holds)
+
+
+def _is_restart(outcome: Completed | Interrupted) -> bool:
+    return isinstance(outcome, Interrupted) and outcome.cause == "restart"
 
 
 def _let_go(state: State, lane: Lane) -> None:
@@ -102,7 +115,10 @@ def _complete(state: State, lane: Lane, turn: TurnRow, outcome: Completed) -> No
     if outcome.reply is not None:
         item = transcript.append(state, "reply", lane.name, turn, outcome.reply)
         turn.reply, update.position = item.body, item.position
-        if outcome.reply:
+        size = outcome.reply.size + len(outcome.reply.data)
+        if outcome.reply and (job := state.conversation.job):
+            job.reply = (item.body, size)
+        elif outcome.reply:
             outbox.enqueue(
                 state,
                 lane.address,
@@ -110,7 +126,7 @@ def _complete(state: State, lane: Lane, turn: TurnRow, outcome: Completed) -> No
                 "reply",
                 body=item.body,
                 reply_to=turn.reply_to,
-                size=outcome.reply.size + len(outcome.reply.data),
+                size=size,
             )
     partials.erase_chunks(state, turn, ALL)
     turn.streamed = (0, 0)
@@ -205,6 +221,9 @@ def fail(state: State, lane: Lane, turn: TurnRow, notice: str) -> None:
     turn.state, turn.again, lane.resumable, lane.retry = "failed", False, False, None
     state.save(turn)
     state.touch(lane)
+    waits.close(state, lane)
+    if job := state.conversation.job:
+        job.ending = job.ending or "failed"
     if _hide_run_of_errors(state, turn):
         notice += f" The messages of the last two turns {_LEFT_OUT}"
     holding.log_cut(state, turn, "turn.failed")
@@ -249,9 +268,11 @@ def tend_retry(state: State, lane: Lane, retry: Retry) -> bool:
     return False
 
 
-def close_cut_turn(state: State, turn: TurnRow) -> None:
+def close_cut_turn(state: State, lane: Lane, turn: TurnRow) -> None:
     """A later turn is starting, so this one will never run again. It leaves its partial."""
-    if (partial := partials.of(state, turn)) is not None:
+    partial = partials.of(state, turn)
+    waits.close(state, lane)
+    if partial is not None:
         transcript.append(state, "partial", turn.lane, turn, partial)
     _close_steps(state, turn)
 

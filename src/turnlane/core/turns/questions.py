@@ -1,113 +1,149 @@
-"""Questions: an attempt asks the person, and the answer comes as a command of its own."""
+"""Questions: a turn asks, and the answer or the deadline comes as a command of its own."""
 
 import re
+from collections.abc import Sequence
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
+from turnlane.core import limits
 from turnlane.core.delivery import outbox
-from turnlane.core.errors import Invalid, NotFound, Stale
-from turnlane.core.history import payloads
-from turnlane.core.limits import to_json
-from turnlane.core.machine.command import AttemptCommand, Command, owner_of
-from turnlane.core.machine.effects import Answered
-from turnlane.core.machine.state import State, turn_id
-from turnlane.core.machine.tables import STEPS, TURNS
-from turnlane.core.records import Asking, Lane, Live, Step
-from turnlane.core.types import Question, Update
+from turnlane.core.errors import Forbidden, Invalid, NotFound, Stale
+from turnlane.core.jobs import ids
+from turnlane.core.machine.command import AttemptCommand, Command, LaneCommand
+from turnlane.core.machine.effects import Owner
+from turnlane.core.machine.state import State
+from turnlane.core.machine.tables import QUESTIONS, TURNS, Need
+from turnlane.core.reads import views
+from turnlane.core.records import Lane, QuestionRow, TurnRow, Wait
+from turnlane.core.turns import parking, waits
+from turnlane.core.types import Audience, Question
 
 _ID = re.compile(r"q([0-9]{1,17})\.[0-9]+\.[0-9]+")
 
 
-def question_id(turn: int, attempt: int, call: int) -> str:
-    return f"q{turn}.{attempt}.{call}"
+def question_id(owner: Owner, call: int) -> str:
+    return f"q{owner.turn}.{owner.attempt}.{call}{ids.suffix_of(owner.conversation)}"
 
 
-def stored_answer(state: State, turn: int, key: str) -> str | None:
-    row = state.get(STEPS, state.id, turn, key)
-    return msgspec.json.decode(payloads.get(state, row, "result"), type=str) if row else None
+def checked(text: str, options: Sequence[str] | None, data: Any, audience: Audience) -> Question:
+    """A question with no id yet. Raises `Invalid` or `TooLarge`."""
+    if not limits.check_text("question", text):
+        raise Invalid("A question needs text.")
+    if options is not None and not isinstance(options, list | tuple):
+        raise Invalid("A question's options must be a list of strings.")
+    if options and len(options) > limits.OPTIONS:
+        raise Invalid(f"A question takes at most {limits.OPTIONS} options.")
+    for option in options or ():
+        limits.check_text("option", option, limits.LABEL_BYTES)
+    limits.check_choice("audience", audience, Audience)
+    encoded = limits.check_json(
+        "question's data", data, limits.QUESTION_DATA_BYTES, limits.META_DEPTH
+    )
+    return Question(
+        "", text, list(options) if options else None, msgspec.json.decode(encoded), audience
+    )
 
 
-class Ask(AttemptCommand[str | None]):
-    """Open a question. Returns the answer if the turn already has one for it."""
+def identity(name: str, question: Question) -> str:
+    """What makes two questions the same one, apart from their occurrence."""
+    parts: list[object] = [name, question.text, question.options]
+    # Format 1 stored its answers under the first three alone.
+    if question.data is not None or question.audience != "person":
+        parts += [msgspec.json.encode(question.data, order="sorted"), question.audience]
+    return limits.key_of(*parts)
 
-    asking: Asking
+
+class Ask(AttemptCommand[QuestionRow | None]):
+    """Returns the turn's question `key` if it is settled. Otherwise the attempt waits for it."""
+
+    key: str
+    question: Question
+    seconds: float | None
+    fleeting: bool = False
 
     def size(self) -> int:
-        return 2 * len(self.asking.question.text)
+        return 3 * len(self.question.text)
 
-    def apply(self, state: State) -> str | None:
+    def needs(self) -> list[Need]:
+        key = (self.conversation, self.owner.turn, self.key)
+        return [*AttemptCommand.needs(self), (QUESTIONS, key)]
+
+    def apply(self, state: State) -> QuestionRow | None:
         lane, live = self.running_lane(state)
-        turn, question = state.turn(lane.turn), self.asking.question
-        answer = stored_answer(state, turn.number, self.asking.key)
-        if answer is None and self.asking not in live.asking:
-            live.asking.append(self.asking)
-            _log(state, lane, "question.asked", question)
-            outbox.enqueue(
-                state,
-                lane.address,
-                lane.name,
-                "question",
-                text=question.text,
-                question=question,
-                reply_to=turn.reply_to,
-            )
-        return answer
+        turn, row = state.turn(lane.turn), state.get(QUESTIONS, state.id, lane.turn, self.key)
+        if row is None or (row.state == "closed" and row.question.id != self.question.id):
+            self._open(state, lane, turn, row)
+        elif row.state == "open":
+            waits.begin(state, lane, Wait(self.key, live.attempt, row.question.id))
+        else:
+            return row
+        return None
 
-
-class CloseQuestion(AttemptCommand[str | None]):
-    """The attempt stops waiting. Returns the answer if one was stored first."""
-
-    asking: Asking
-
-    def apply(self, state: State) -> str | None:
-        answer = stored_answer(state, self.owner.turn, self.asking.key)
-        held = self.held_lane(state)
-        if held and self.asking in held[1].asking:
-            held[1].asking.remove(self.asking)
-            _log(state, held[0], "question.closed", self.asking.question)
-        return answer
+    def _open(self, state: State, lane: Lane, turn: TurnRow, closed: QuestionRow | None) -> None:
+        due = None if self.seconds is None else state.now + self.seconds
+        job = state.id if state.conversation.job else None
+        question = replace(self.question, due=views.moment_if(due), job=job)
+        turn.questions += closed is None
+        position = closed.position if closed else turn.questions
+        state.save(QuestionRow(state.id, turn.number, self.key, position, question))
+        state.save(turn)
+        waits.begin(state, lane, Wait(self.key, turn.attempt, question.id, due, self.fleeting))
+        outbox.send_question(state, lane.address, lane.name, question, turn.reply_to)
 
 
 class Answer(Command[None]):
-    """A person's answer to the question with this id, and to no other."""
+    """An answer to the question with this id, and to no other."""
 
     question: str
     answer: str
+    by: str | None = None
+    is_operator: bool = True
 
     def size(self) -> int:
         return len(self.answer)
 
     def apply(self, state: State) -> None:
         state.must_exist()
-        named = _ID.fullmatch(self.question)
+        named = _ID.fullmatch(self.question.removesuffix(ids.suffix_of(state.id)))
         turn = state.get(TURNS, state.id, int(named[1])) if named else None
         if turn is None:
             raise NotFound(f"There is no question {self.question!r} here. Check the status.")
         lane = state.lane(turn.lane)
-        open_now = lane.live.asking if lane.live and not lane.live.ending else []
-        asking = next((a for a in open_now if a.question.id == self.question), None)
-        if asking is None:
+        wait = next((wait for wait in lane.waits if wait.question == self.question), None)
+        if wait is None or (wait.due is not None and wait.due <= state.now):
             raise Stale(f"The question {self.question!r} is closed. Send a message instead.")
-        options = asking.question.options
-        if options and self.answer not in options:
-            raise Invalid(
-                f"The answer must be one of the options: {', '.join(map(repr, options))}."
-            )
-        open_now.remove(asking)
-        turn.steps += 1
-        row = Step(state.id, turn.number, asking.key, "", "done", turn.steps, turn.attempt)
-        payloads.put(state, row, "result", msgspec.Raw(to_json(self.answer)))
-        state.save(row)
-        state.save(turn)
-        _log(state, lane, "question.answered", asking.question)
-        state.do(Answered(owner_of(lane), self.question, self.answer))
+        self._check(state.one(QUESTIONS, state.id, turn.number, wait.key).question)
+        row = waits.settle_question(state, lane, wait, "answered")
+        row.answer, row.by, row.answered = self.answer, self.by, state.now
+        parking.end_wait(state, lane, wait, by_person=True)
+
+    def _check(self, question: Question) -> None:
+        if question.audience == "operator" and not self.is_operator:
+            raise Forbidden("Only an operator may answer this question. Wait for one to.")
+        if question.options and self.answer not in question.options:
+            options = ", ".join(map(repr, question.options))
+            raise Invalid(f"The answer must be one of the options: {options}.")
 
 
-def close_all(state: State, lane: Lane, live: Live) -> None:
-    for asking in live.asking:
-        _log(state, lane, "question.closed", asking.question)
+class ExpireQuestions(LaneCommand[None]):
+    """Close the lane's questions whose time has run out."""
+
+    def apply(self, state: State) -> None:
+        lane = state.lane(self.lane)
+        overdue = [wait for wait in lane.waits if wait.due is not None and wait.due <= state.now]
+        state.require([(QUESTIONS, (state.id, lane.turn, wait.key)) for wait in overdue])
+        for wait in overdue:
+            waits.settle_question(state, lane, wait, "expired")
+            parking.end_wait(state, lane, wait, by_person=False)
 
 
-def _log(state: State, lane: Lane, type: str, question: Question) -> None:
-    state.touch(lane)
-    state.log(Update(type, lane=lane.name, turn=turn_id(lane.turn), question=question.id))
+def ask_anew(state: State, turn: TurnRow, keys: Sequence[str]) -> None:
+    """These questions' `NoAnswer` has ended the attempt, so the next one must not get it again."""
+    state.require([(QUESTIONS, (state.id, turn.number, key)) for key in keys])
+    for key in keys:
+        row = state.get(QUESTIONS, state.id, turn.number, key)
+        if row and row.state == "expired":
+            row.state = "closed"
+            state.save(row)

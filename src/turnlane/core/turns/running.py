@@ -8,8 +8,9 @@ from turnlane.core.lanes import holding, lines
 from turnlane.core.machine.command import AttemptCommand, Traits
 from turnlane.core.machine.state import State, by_rank, turn_id
 from turnlane.core.reads import views
-from turnlane.core.records import Chunk, Entry, Lane, Live
+from turnlane.core.records import Chunk, Entry, Lane, Live, TurnRow
 from turnlane.core.turns import starting
+from turnlane.core.turns.marks import OnceInTurn
 from turnlane.core.types import Cause, Message, Update
 
 #: A turn that has read this many folds no more, since its row lists them all.
@@ -54,7 +55,8 @@ def _foldable(state: State, lane: Lane, live: Live) -> list[Entry]:
     most, line = starting.TURN_ENTRIES + 1, lane.lines.get("fold")
     # A message that has been moved may rank before older ones.
     beyond = None if line and line.shuffled else live.folds_after * lines.RANK_STEP
-    wanted = starting.riders(state, lane, "waking") if state.rules.when_busy == "fold" else []
+    takes_events = state.rules.when_busy == "fold" and not lane.paused
+    wanted = starting.riders(state, lane, *lines.WAKING) if takes_events else []
     promoted = {urgent.entry for urgent in lane.urgent}
     waiting = lines.end_of(state, lane, "fold", most, beyond=beyond) + lines.front(state, wanted)
     entries = [
@@ -100,34 +102,24 @@ class Emit(AttemptCommand[None]):
 
     def apply(self, state: State) -> None:
         lane, live = self.running_lane(state)
-        if _is_new(state, lane, live, self.call):
+        if self.call > live.calls:
+            live.calls = self.call
+            state.touch(lane)
             update = Update("turn.activity", lane=lane.name, name=self.name, data=self.data)
             update.turn, update.attempt = turn_id(lane.turn), live.attempt
             state.log(update)
 
 
-class Notify(AttemptCommand[None]):
+class Notify(OnceInTurn):
     """Give the person a notice."""
 
-    call: int
     text: str
 
     def size(self) -> int:
         return 2 * len(self.text)
 
-    def apply(self, state: State) -> None:
-        lane, live = self.running_lane(state)
-        turn = state.turn(lane.turn)
-        if _is_new(state, lane, live, self.call):
-            transcript.notify(state, lane, turn, self.text)
-
-
-def _is_new(state: State, lane: Lane, live: Live, call: int) -> bool:
-    if call <= live.calls:
-        return False
-    live.calls = call
-    state.touch(lane)
-    return True
+    def happen(self, state: State, lane: Lane, turn: TurnRow) -> None:
+        transcript.notify(state, lane, turn, self.text)
 
 
 class Cut(AttemptCommand[None]):

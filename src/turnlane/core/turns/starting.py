@@ -1,4 +1,4 @@
-"""Starts a lane's next attempt: a retry, a Resume, a Send now, or a new turn."""
+"""Starts a lane's next attempt: of a parked turn, a retry, a Resume, a Send now or a new turn."""
 
 from turnlane.core.events import renders
 from turnlane.core.history import partials, transcript
@@ -10,7 +10,7 @@ from turnlane.core.machine.state import State, by_rank, turn_id
 from turnlane.core.machine.tables import ENTRIES
 from turnlane.core.reads import views
 from turnlane.core.records import MAIN, Entry, Lane, LineName, Live, TurnRow
-from turnlane.core.turns import ending
+from turnlane.core.turns import ending, waits
 from turnlane.core.types import Update
 
 TURN_ENTRIES = 1000
@@ -27,6 +27,9 @@ class Start(LaneCommand[None]):
             raise state.fault
         lane = state.lane(self.lane)
         upcoming = forecast.next_turn(lane, state.rules)
+        if (state.rules.agent or "") not in state.host.agents:
+            forecast.find_next_lane(state)  # its stored agent may be from another policy
+            return
         if lane.retry and ending.tend_retry(state, lane, lane.retry):
             return
         if upcoming is None or upcoming.due > state.now:
@@ -34,10 +37,12 @@ class Start(LaneCommand[None]):
                 state.touch(lane)  # its stored due time is from another policy
             else:
                 forecast.find_next_lane(state)
-        elif lane.retry or (lane.urgent and lane.urgent[0].entry is None):
+        elif lane.parked or lane.retry or (lane.urgent and lane.urgent[0].entry is None):
             _run_again(state, lane)
         elif lane.urgent:
             _run_send_now(state, lane)
+        elif lane.paused:
+            _run_firings(state, lane)
         else:
             _run_next(state, lane)
 
@@ -81,7 +86,7 @@ def _run_next(state: State, lane: Lane) -> None:
         messages = lines.front(state, wanted)[:most]
         _begin(state, lane, fitting(messages[0], messages), 0)
         return
-    waiting = lines.front(state, wanted + riders(state, lane, "waking", "feedback"))
+    waiting = lines.front(state, wanted + riders(state, lane, *lines.WAKING, "feedback"))
     messages = [entry for entry in waiting if entry.kind == "message"][:most]
     others = [entry for entry in waiting if entry.kind != "message"]
     if lane.rendering or any(map(renders.is_deferred, others)):
@@ -97,23 +102,32 @@ def _run_next(state: State, lane: Lane) -> None:
 
 def _run_send_now(state: State, lane: Lane) -> None:
     message = state.one(ENTRIES, state.id, lane.urgent[0].entry)
-    others = lines.front(state, riders(state, lane, "waking", "feedback"))
+    others = lines.front(state, riders(state, lane, *lines.WAKING, "feedback"))
     others = [entry for entry in others if not renders.is_deferred(entry)]
     _begin(state, lane, fitting(message, others), state.conversation.entries)
     del lane.urgent[0]
+
+
+def _run_firings(state: State, lane: Lane) -> None:
+    """In a paused lane they run alone, and the pause stays."""
+    firings = lines.front(state, [(lane, "firing", TURN_ENTRIES + 1)])
+    overtakes = lane.resumable or lane.overtaken
+    _begin(state, lane, fitting(firings[0], firings), state.conversation.entries)
+    lane.overtaken = overtakes
 
 
 def _begin(state: State, lane: Lane, entries: list[Entry], folds_after: int) -> None:
     transcript.load_to_read(state, entries)
     cut = state.turn(lane.turn) if lane.cut else None
     if cut:
-        ending.close_cut_turn(state, cut)
+        ending.close_cut_turn(state, lane, cut)
     conversation = state.conversation
     conversation.turns += 1
     turn = TurnRow(state.id, conversation.turns, lane.name, state.now, reply_to=lane.reply_to)
     turn.after_error = cut.number if cut and cut.cause == "error" else None
     state.add(turn)
-    lane.turn, lane.cut, lane.resumable = turn.number, False, False
+    lane.turn = turn.number
+    lane.cut = lane.resumable = lane.overtaken = False
     lane.rounds += "feedback" in lane.lines
     if lane.rendering and not lane.rendering.entries:
         lane.rendering = None
@@ -126,12 +140,14 @@ def _run_again(state: State, lane: Lane) -> None:
     turn = state.turn(lane.turn)
     entries = entries_of(state, turn)
     partial = views.partial(state, turn)
-    if lane.retry:
-        lane.retry = None
+    turn.tries += not lane.parked
+    if lane.parked or lane.retry:
+        lane.parked = lane.retry = None
     else:
         del lane.urgent[0]
+    waits.close_with_attempt(state, lane)
     partials.erase_chunks(state, turn, turn.attempt)
-    turn.attempt, turn.tries = turn.attempt + 1, turn.tries + 1
+    turn.attempt += 1
     turn.state, turn.again = "running", False
     turn.ended = turn.cause = turn.error = None
     state.save(turn)
@@ -160,5 +176,6 @@ def entries_of(state: State, turn: TurnRow, skip: int = 0) -> list[Entry]:
 def launch(state: State, lane: Lane, turn: TurnRow, entries: list[Entry], partial: str) -> None:
     """Ask the runtime to call the agent for the lane's live attempt."""
     messages = [views.message(state, entry) for entry in entries]
-    suspect = ending.is_suspect(turn)
-    state.do(Launch(owner_of(lane), messages, partial, state.rules.turn_timeout, suspect))
+    timeout, agent = state.rules.turn_timeout, state.rules.agent or ""
+    nonce, suspect = (turn.started, entries[0].body), ending.is_suspect(turn)
+    state.do(Launch(owner_of(lane), messages, partial, timeout, agent, nonce, suspect))

@@ -1,24 +1,18 @@
 """Steps: an intent is stored before a side effect, and its result after."""
 
-import hashlib
-
 import msgspec
 from msgspec import Raw
 
 from turnlane.core.errors import Invalid, NotFound, Stale
 from turnlane.core.history import payloads
-from turnlane.core.limits import to_json
+from turnlane.core.jobs import ids
+from turnlane.core.limits import key_of
 from turnlane.core.machine.command import AttemptCommand, Command
 from turnlane.core.machine.state import State, is_number
 from turnlane.core.machine.tables import STEPS, TURNS, Need
 from turnlane.core.records import NULL, Step, TurnRow
 from turnlane.core.turns import ending
 from turnlane.core.types import IfUncertain, Resolution
-
-
-def key_of(*parts: object) -> str:
-    """A short, fixed-length key for any name."""
-    return hashlib.blake2b(to_json(parts), digest_size=10).hexdigest()
 
 
 class StepCommand(AttemptCommand[Step | None]):
@@ -109,7 +103,8 @@ class Resolve(Command[None]):
 
     def apply(self, state: State) -> None:
         state.must_exist()
-        number, attempt, key = [*self.step.removeprefix("s").split(".", 2), "", ""][:3]
+        own = self.step.removeprefix("s").removesuffix(ids.suffix_of(state.id))
+        number, attempt, key = [*own.split(".", 2), "", ""][:3]
         known = is_number(number) and is_number(attempt)
         turn = state.get(TURNS, state.id, int(number)) if known else None
         step = state.get(STEPS, state.id, turn.number, key) if turn else None

@@ -2,12 +2,12 @@
 
 from turnlane.core.lanes import forecast, visiting
 from turnlane.core.machine.command import Command, LaneCommand, owner_of
-from turnlane.core.machine.effects import Answered, End
+from turnlane.core.machine.effects import End
 from turnlane.core.machine.state import State
 from turnlane.core.machine.tables import DESTINATIONS, LANES, WORKERS, Need
 from turnlane.core.reads import views
-from turnlane.core.records import MAIN, Asking, VisitLanes
-from turnlane.core.turns import ending, questions, starting
+from turnlane.core.records import MAIN, VisitLanes
+from turnlane.core.turns import ending, starting
 
 
 class Reap(LaneCommand[None]):
@@ -60,30 +60,24 @@ class ResettleDestination(Command[None]):
         if destination and destination.due is not None and destination.decided > state.now:
             destination.due -= destination.decided - state.now
             destination.decided = state.now
+            state.rescheduled[destination.key] = destination
             state.save(destination)
 
 
 class Review(LaneCommand[None]):
-    """Repeat the effects that this worker may have missed for its attempt in a lane.
+    """Repeat the effect that this worker may have missed: its attempt's end, or its launch."""
 
-    `waiting` has the questions that it still waits on, or is `None` if it is not running one.
-    """
-
-    waiting: list[Asking] | None
+    is_launched: bool
 
     def apply(self, state: State) -> None:
         lane = state.lane(self.lane)
         if lane.live is None or lane.live.worker != state.host.worker:
             return
-        owner = owner_of(lane)
         if lane.live.ending:
-            state.do(End(owner, lane.live.ending))
-        elif self.waiting is None:
+            state.do(End(owner_of(lane), lane.live.ending))
+        elif not self.is_launched:
             turn = state.turn(lane.turn)
             entries = starting.entries_of(state, turn)
             starting.launch(
                 state, lane, turn, entries, views.partial(state, turn, turn.attempt - 1)
             )
-        for asking in self.waiting or ():
-            if (answer := questions.stored_answer(state, lane.turn, asking.key)) is not None:
-                state.do(Answered(owner, asking.question.id, answer))

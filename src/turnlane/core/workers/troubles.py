@@ -2,19 +2,21 @@
 
 from turnlane.core.delivery.outbox import Dispatch
 from turnlane.core.errors import Unreadable
+from turnlane.core.events.timers import Fire
 from turnlane.core.lanes import forecast
 from turnlane.core.machine.command import Command, Traits
 from turnlane.core.machine.state import State
 from turnlane.core.machine.tables import TROUBLES, Need
 from turnlane.core.policy import backoff
 from turnlane.core.records import TroubleRow
+from turnlane.core.turns.questions import ExpireQuestions
 from turnlane.core.turns.starting import Start
 from turnlane.core.types import Update
 from turnlane.core.workers.recovery import ColdStart, Resettle
 
 #: Trouble that returns within this long of healing goes on from the backoff that it had reached.
 RELAPSE_S = 120.0
-#: How many of a conversation's due lanes, and of its due destinations, a trial covers.
+#: How many of a conversation's due lanes, destinations and timers a trial covers.
 TRIED = 8
 
 
@@ -81,6 +83,10 @@ def _try_what_is_due(state: State) -> None:
     trials += [
         Dispatch(state.id, key)
         for (key,) in state.query("due_destinations_of", state.id, state.now, TRIED)
+    ]
+    trials += [
+        Fire(state.id, name) if is_timer else ExpireQuestions(state.id, name)
+        for name, is_timer in state.query("due_alarms_of", state.id, state.now, TRIED)
     ]
     for trial in trials:
         scratch = State(state.id, state.snapshot)

@@ -29,7 +29,8 @@ def backup(db: str, target: str) -> None:
 @click.command()
 @click.option("--from", "db", required=True, metavar="PATH", help="A stopped SQLite store.")
 @click.option("--to", "url", required=True, metavar="URL", help="An empty PostgreSQL database.")
-def copy(db: str, url: str) -> None:
+@click.option("--schema", default="turnlane", show_default=True, help="Where the tables go.")
+def copy(db: str, url: str, schema: str) -> None:
     """Move a SQLite store to PostgreSQL, and check the result.
 
     The copy is kept whole or not at all. The SQLite file keeps its content.
@@ -46,7 +47,7 @@ def copy(db: str, url: str) -> None:
                 stages[stage] = bars.add_task(_STAGES[stage], total=total)
             bars.update(stages[stage], completed=done)
 
-        rows = asyncio.run(maintenance.copy(db, url, show))
+        rows = asyncio.run(maintenance.copy(db, url, schema, show))
     click.echo(
         f"Copied and checked {sum(rows.values()):,} rows (conversations: "
         f"{rows['conversations']:,}). Start the workers with that URL as --db."

@@ -13,6 +13,7 @@ from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from turnlane.core.errors import BY_CODE, Forbidden, StoreUnavailable, TurnlaneError
+from turnlane.core.jobs.ids import is_job
 from turnlane.core.limits import check_id, to_json
 from turnlane.doors.http import access, console, openapi, reading, routes, shapes
 from turnlane.doors.http.call import Call
@@ -107,6 +108,8 @@ def _endpoint(
         if operation.operator and not call.access.operator:
             raise Forbidden("Only an operator may do this. Ask one.")
         arguments = dict(request.path_params)
+        if not call.access.operator and is_job(arguments.get("conversation", "")):
+            raise Forbidden("Only an operator may use a job itself. Act on its root conversation.")
         if operation.query:
             arguments["query"] = reading.parse_query(request.query_params, operation.query)
         size = 0

@@ -1,5 +1,6 @@
 """One authorized request, and what its caller is shown."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from turnlane.core.types import (
     LaneStatus,
     Message,
     Page,
+    Question,
     Status,
     TurnInfo,
     UncertainStep,
@@ -65,7 +67,8 @@ def _shown(value: Any, operator: bool, root: str) -> Any:
         case Status():
             return replace(value, lanes={name: inner(lane) for name, lane in value.lanes.items()})
         case LaneStatus(queue=queue, turn=turn, uncertain=steps):
-            return replace(value, queue=inner(queue), turn=inner(turn), uncertain=inner(steps))
+            lane = replace(value, queue=inner(queue), turn=inner(turn), uncertain=inner(steps))
+            return lane if operator else replace(lane, questions=_for_person(value.questions))
         case Message():
             return replace(value, attachments=inner(value.attachments))
         case Item():
@@ -74,7 +77,11 @@ def _shown(value: Any, operator: bool, root: str) -> Any:
         case Attachment() if value.size is not None:
             return replace(value, url=root + value.url)
         case TurnInfo() if not operator:
-            return replace(value, error=None)
+            return replace(value, error=None, questions=_for_person(value.questions))
         case UncertainStep() if not operator:
             return replace(value, input=None)
     return value
+
+
+def _for_person(questions: Sequence[Question]) -> list[Question]:
+    return [question for question in questions if question.audience == "person"]

@@ -25,6 +25,7 @@ from turnlane.core.types import (
     Receipt,
     Status,
     Summary,
+    Timer,
     TurnInfo,
     Update,
 )
@@ -132,7 +133,7 @@ async def stop(call: Call, conversation: str, body: shapes.Stop) -> Status:
 
 @route("POST", "/resume")
 async def resume(call: Call, conversation: str, body: shapes.InLane) -> Status:
-    """Run a lane's interrupted turn again."""
+    """Run a lane's interrupted turn again, and its jobs'."""
     return await call.inbox.resume(conversation, **asdict(body))
 
 
@@ -150,8 +151,30 @@ async def resolve(call: Call, conversation: str, body: shapes.Resolve) -> Status
 
 @route("POST", "/answer")
 async def answer(call: Call, conversation: str, body: shapes.Answer) -> Status:
-    """Answer an open question."""
-    return await call.inbox.answer(conversation, **asdict(body))
+    """Answer an open question. Only an operator may choose `by`, or answer an operator's."""
+    access, given = call.access, (conversation, body.question, body.answer)
+    if access.operator:
+        return await call.inbox.answer(*given, by=call.sender(body.by))
+    return await call.inbox._for_person().answer(*given, by=access.sender)
+
+
+@route("PUT", "/timers/{name}", operator=True)
+async def schedule(call: Call, conversation: str, name: str, body: shapes.Schedule) -> Timer:
+    """Set a timer, in place of any with its name. This creates the conversation."""
+    meta = parse_small("meta", body.meta, limits.META_BYTES)
+    return await call.inbox.schedule(conversation, name, **asdict(body) | {"meta": meta})
+
+
+@route("DELETE", "/timers/{name}")
+async def unschedule(call: Call, conversation: str, name: str, body: shapes.Nothing) -> None:
+    """Cancel a timer, if there is one, and its unread firing."""
+    await call.inbox.unschedule(conversation, name)
+
+
+@route("POST", "/jobs/{id}/cancel")
+async def cancel_job(call: Call, conversation: str, id: str, body: shapes.Nothing) -> Status:
+    """End a job, and the jobs that it has started."""
+    return await call.inbox.cancel_job(conversation, id)
 
 
 @route("POST", "/reset")

@@ -113,6 +113,23 @@ class Answer(Body):
 
     question: Id
     answer: Text
+    by: str | None = None
+
+
+class Schedule(Body):
+    """A timer: `at` a time with its zone, `after` seconds, or by a `cron` rule in a `timezone`."""
+
+    most_bytes = TEXT_BODY_BYTES
+
+    text: Text
+    at: Annotated[str, _described(format="date-time")] | None = None
+    after: Annotated[float, _described(minimum=0)] | None = None
+    cron: str | None = None
+    timezone: str | None = None
+    lane: Id = "main"
+    unless_message: bool = False
+    meta: RawObject | UnsetType = UNSET
+    id: Id | None = None
 
 
 _PolicyFields: Any = defstruct(

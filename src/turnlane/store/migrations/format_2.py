@@ -48,6 +48,16 @@ def _unread_entry(doc: Doc) -> tuple[Row, list[Row]]:
     return [rank], []
 
 
+def _answer(doc: Doc) -> tuple[Row, list[Row]]:
+    """Format 1 kept an answer as a step with no name, and did not keep its question."""
+    if "if_uncertain" in doc:
+        return [], []
+    key = {name: doc.value(name) for name in ("conversation", "turn", "key")}
+    question = {"id": "", "text": "", "options": None}
+    row = key | {"position": 0, "question": question, "state": "answered", "answer": doc["result"]}
+    return [], [(*key.values(), msgspec.json.encode(row))]
+
+
 def _open_step(doc: Doc) -> tuple[Row, list[Row]]:
     key = {name: doc.value(name) for name in ("conversation", "turn", "key")}
     large = {
@@ -74,6 +84,15 @@ REWRITES = [
         ("rank",),
         _unread_entry,
         "line || '' IS NOT NULL",
+    ),
+    Rewrite(
+        "steps",
+        {"conversation": "", "turn": -1, "key": ""},
+        (),
+        _answer,
+        "closed + 0 IS NULL",
+        insert="INSERT INTO questions VALUES ($1, $2, $3, 0, $4)",
+        page_rows=16,
     ),
     Rewrite(
         "steps",

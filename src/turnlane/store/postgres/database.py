@@ -11,7 +11,6 @@ from turnlane.core.errors import StoreUnavailable
 from turnlane.store import migrations
 from turnlane.store.postgres.statements import CLOCK
 
-SCHEMA = "turnlane"
 CONNECT_S = 10
 OLDEST_SERVER = 13
 #: Held while migrating, so that workers that start together take turns. It spells "TLNE".
@@ -83,7 +82,12 @@ async def connect(url: str) -> "asyncpg.Connection[Any]":
 
 
 async def migrate(
-    connection: "asyncpg.Connection[Any]", where: str, *, is_worker: bool, now: float | None = None
+    connection: "asyncpg.Connection[Any]",
+    where: str,
+    schema: str,
+    *,
+    is_worker: bool,
+    now: float | None = None,
 ) -> None:
     """Bring the schema to the present format in one transaction, or raise and change nothing.
 
@@ -94,13 +98,13 @@ async def migrate(
         for tries_left in reversed(range(DEADLOCK_TRIES)):
             try:
                 async with connection.transaction(isolation="read_committed"):
-                    return await _migrate(connection, where, is_worker, now)
+                    return await _migrate(connection, where, schema, is_worker, now)
             except asyncpg.DeadlockDetectedError:  # with an older process's batch
                 if not tries_left:
                     raise
     except FAILURES as error:
         raise StoreUnavailable(
-            f"Cannot set up the schema {SCHEMA} in {where}: {reason(error)}. "
+            f"Cannot set up the schema {schema} in {where}: {reason(error)}. "
             + (
                 POOLER_ADVICE
                 if is_pooler_fault(error)
@@ -110,16 +114,20 @@ async def migrate(
 
 
 async def _migrate(
-    connection: "asyncpg.Connection[Any]", where: str, is_worker: bool, now: float | None
+    connection: "asyncpg.Connection[Any]",
+    where: str,
+    schema: str,
+    is_worker: bool,
+    now: float | None,
 ) -> None:
     await connection.execute(
         f"SET LOCAL idle_in_transaction_session_timeout = {MIGRATION_IDLE_MS};"
         "SET LOCAL statement_timeout = 0; SET LOCAL synchronous_commit = on;"
-        f"SET LOCAL search_path = {SCHEMA}; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
+        f'SET LOCAL search_path = "{schema}"; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})'
     )
     if await connection.fetchval("SHOW transaction_read_only") == "on":
         raise StoreUnavailable(f"{where} is read-only. Give the URL of the primary.")
-    version = await _format_of(connection, where)
+    version = await _format_of(connection, where, schema)
     if version > migrations.FORMAT:
         raise migrations.newer_format(where, version)
     if version == migrations.FORMAT:
@@ -169,22 +177,22 @@ def _check_server(connection: "asyncpg.Connection[Any]", where: str) -> None:
         )
 
 
-async def _format_of(connection: "asyncpg.Connection[Any]", where: str) -> int:
+async def _format_of(connection: "asyncpg.Connection[Any]", where: str, schema: str) -> int:
     """The schema's format. One that is missing or empty becomes format 0."""
     tables = await connection.fetchval(
         "SELECT ARRAY(SELECT relname::text FROM pg_class WHERE relnamespace = schema.oid) "
         "FROM pg_namespace AS schema WHERE nspname = $1",
-        SCHEMA,
+        schema,
     )
     if tables and "format" in tables:
         return int(await connection.fetchval("SELECT version FROM format"))
     if tables:
         raise StoreUnavailable(
-            f"The schema {SCHEMA} in {where} holds another program's tables. "
-            "Choose another database."
+            f"The schema {schema} in {where} holds another program's tables. "
+            "Choose another schema or database."
         )
     if tables is None:
-        await connection.execute(f"CREATE SCHEMA {SCHEMA}")
+        await connection.execute(f'CREATE SCHEMA "{schema}"')
     await connection.execute(
         "CREATE TABLE format (version integer PRIMARY KEY); INSERT INTO format VALUES (0)"
     )

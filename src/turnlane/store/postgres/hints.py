@@ -9,7 +9,6 @@ import asyncpg
 
 from turnlane.core.errors import StoreUnavailable
 from turnlane.store.postgres import database
-from turnlane.store.postgres.statements import CHANNEL
 
 log = logging.getLogger("turnlane.store")
 
@@ -28,9 +27,9 @@ def pieces(hint: bytes | None) -> list[str]:
 class Listener:
     """Keeps one connection listening, and joins the pieces of each hint again."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, schema: str) -> None:
         self.callback: Callable[[bytes], None] | None = None
-        self._url = url
+        self._url, self._channel = url, schema
         self._pieces: list[str] = []
         self._lost = asyncio.Event()
 
@@ -59,7 +58,7 @@ class Listener:
                 await connection.execute(
                     "SET tcp_keepalives_idle = 60; SET tcp_user_timeout = 60000"
                 )
-                await connection.add_listener(CHANNEL, self._receive)
+                await connection.add_listener(self._channel, self._receive)
         except database.FAILURES as error:
             log.warning("Cannot listen for hints: %s.", database.reason(error))
             lost.set()

@@ -13,15 +13,14 @@ from turnlane.store import queries
 
 Change = Literal["insert", "upsert", "delete"]
 
-CHANNEL = "turnlane"
 CLOCK = "date_part('epoch', clock_timestamp())"
 
 #: How many rows past its limit a claim looks, for those that other writers have locked.
 CLAIM_REACH = 2048
 
-_TIMES = {"closed", "created", "due", "expires", "ready", "served", "updated"}
+_TIMES = {"closed", "created", "deadline", "due", "expires", "ready", "served", "updated"}
 _NUMBERS = {
-    *("active", "attempt", "body", "flags", "number", "position"),
+    *("active", "attempt", "body", "flags", "number", "open", "position"),
     *("rank", "seq", "start", "suspect", "turn"),
 }
 _PARAMETER = re.compile(r"\$(\d+)")
@@ -29,7 +28,7 @@ _PARAMETER = re.compile(r"\$(\d+)")
 
 def _lock_key(conversation: str) -> str:
     # The seed, "TLNE", keeps these locks apart from another program's in the same database.
-    return f"hashtextextended({conversation}, 1414286917)"
+    return f"hashtextextended(current_schema || '/' || {conversation}, 1414286917)"
 
 
 # The outer query reads the clock only when the inner one has every lock.
@@ -127,7 +126,7 @@ def write(changes: tuple[tuple[Change, Table[Any]], ...]) -> str:
             parts.append(f"INSERT INTO {table.name} ({names}) {rows} {or_update}")
         taken += len(columns)
     steps = ", ".join(f"change{n} AS ({part})" for n, part in enumerate(parts))
-    notify = f"SELECT count(pg_notify('{CHANNEL}', hint)) FROM unnest($1::text[]) AS hint"
+    notify = "SELECT count(pg_notify(current_schema, hint)) FROM unnest($1::text[]) AS hint"
     return f"WITH {steps} {notify}" if steps else notify
 
 

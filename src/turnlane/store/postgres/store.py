@@ -12,7 +12,7 @@ from typing import Any, Self
 from turnlane import extras
 from turnlane.core.errors import StoreUnavailable, Unreadable
 from turnlane.core.machine.tables import Conflict, DoesNotFit, Need, Table, Writes
-from turnlane.store import migrations, queries
+from turnlane.store import SCHEMA, migrations, queries
 from turnlane.store.contract import Row
 
 with extras.required("postgres"):
@@ -33,7 +33,6 @@ SILENT_SHARE = 0.75
 # Every statement has an index made for it. A plan chosen from the statistics of a table that was
 # empty a moment ago would scan it, and planning afresh for each batch costs more than running it.
 PLANNING = {
-    "search_path": database.SCHEMA,
     "plan_cache_mode": "force_generic_plan",
     "enable_seqscan": "off",
     "enable_bitmapscan": "off",
@@ -70,15 +69,17 @@ class PostgresStore:
         now: Callable[[], float] | None = None,
         *,
         is_worker: bool = False,
+        schema: str = SCHEMA,
     ) -> None:
         self.where, self._is_worker = database.place(url), is_worker
         self.now = now
         self.answer_s = lease_s + ANSWER_S
-        self.listener = hints.Listener(url)
-        self._url = url
+        self.listener = hints.Listener(url, schema)
+        self._url, self._schema = url, schema
         self._next_look = 0.0
         self._silence_ms = silence_ms = min(max(int(SILENT_SHARE * lease_s * 1000), 1), 2**31 - 1)
         self._settings = {
+            "search_path": f'"{schema}"',
             **PLANNING,
             "idle_in_transaction_session_timeout": silence_ms,
             # The first does not count the time in which the server waits to send a result.
@@ -91,6 +92,7 @@ class PostgresStore:
             await database.migrate(
                 connection,
                 self.where,
+                self._schema,
                 is_worker=self._is_worker,
                 now=self.now() if self.now else None,
             )

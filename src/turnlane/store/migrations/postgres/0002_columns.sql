@@ -16,9 +16,11 @@ ALTER TABLE conversations
     ADD COLUMN flags bigint NOT NULL DEFAULT 552,
     ADD COLUMN ready float8,
     ADD COLUMN served float8 NOT NULL DEFAULT 0,
-    ADD COLUMN next_lane text COLLATE "C";
+    ADD COLUMN next_lane text COLLATE "C",
+    ADD COLUMN agent text COLLATE "C" NOT NULL DEFAULT '';
 ALTER TABLE lanes
-    DROP COLUMN state, DROP COLUMN feedback, ADD COLUMN active bigint NOT NULL DEFAULT 1;
+    DROP COLUMN state, DROP COLUMN feedback, ADD COLUMN active bigint NOT NULL DEFAULT 1,
+    ADD COLUMN deadline float8;
 ALTER TABLE steps ADD COLUMN position bigint NOT NULL DEFAULT 0;
 
 CREATE TABLE payloads (
@@ -28,6 +30,31 @@ CREATE TABLE payloads (
     part text COLLATE "C" NOT NULL,
     doc bytea NOT NULL,
     PRIMARY KEY (conversation, turn, key, part)
+);
+
+CREATE TABLE questions (
+    conversation text COLLATE "C" NOT NULL,
+    turn bigint NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    position bigint NOT NULL,
+    doc bytea NOT NULL,
+    PRIMARY KEY (conversation, turn, key)
+);
+
+CREATE TABLE timers (
+    conversation text COLLATE "C" NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    due float8,
+    doc bytea NOT NULL,
+    PRIMARY KEY (conversation, name)
+);
+
+CREATE TABLE jobs (
+    conversation text COLLATE "C" NOT NULL,
+    id text COLLATE "C" NOT NULL,
+    open bigint NOT NULL,
+    doc bytea NOT NULL,
+    PRIMARY KEY (conversation, id)
 );
 
 CREATE TABLE troubles (

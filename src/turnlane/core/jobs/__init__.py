@@ -1,0 +1,1 @@
+"""Jobs: conversations that a turn starts, and that report back to it through the outbox."""
