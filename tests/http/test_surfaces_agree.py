@@ -17,6 +17,7 @@ METHODS = [name for name in dir(Commands) if not name.startswith("_")]
 SHARED = {"move": "edit", "retract": "push", "wait": "message"}
 #: A value for each parameter, which is not its default. Any other parameter is given its name.
 VALUES = {
+    "at": "2030-01-31T09:00:00+01:00",
     "attachments": [{"media_type": "text/plain", "url": "https://example.com/a"}],
     "data": {"n": 1},
     "deferred": True,
@@ -27,9 +28,11 @@ VALUES = {
     "outcome": "done",
     "preset": "attended",
     "queue": "keep",
+    "unless_message": True,
     "wait": pytest.approx(3, abs=1),
     "wake": False,
     ("conversations", "state"): "blocked",
+    ("schedule", "after"): 3,
     ("transcript", "after"): 3,
     ("transcript", "before"): 9,
     ("turns", "state"): "failed",

@@ -24,6 +24,8 @@ STATEMENTS = {
 INDEXES = {
     "due_lanes": ["conversations_ready", "lanes_suspect"],
     "next_due": ["conversations_ready", "lanes_suspect"],
+    "due_alarms": ["lanes_deadline", "timers_due"],
+    "next_alarm": ["lanes_deadline", "timers_due"],
     "newest": ["conversations_listed"],
     "newest_with_prefix": ["conversations_listed"],
     "flagged": ["conversations_listed"],
@@ -43,7 +45,7 @@ INDEXES = {
 SORTED = {"FIRST_STEPS", "LAST_STEPS"}
 #: What may be read from end to end: small tables, and partial indexes of what is in flight.
 SMALL = "offers|workers|doors|troubles|lanes_live|destinations_due|conversations_ready"
-DERIVED = "CONSTANT|flag_values|suspects|others"
+DERIVED = "CONSTANT|flag_values|suspects|others|deadlines|due_timers"
 
 
 def parameter_count(statement):

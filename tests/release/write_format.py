@@ -40,6 +40,12 @@ async def agent(turn):
         case "ask":
             await turn.ask("go", "Go on?", ["yes", "no"])
             await asyncio.Event().wait()
+        case "delegate":
+            await turn.schedule("nudge", "Still there?", after=3600, unless_message=True)
+            await turn.join(await turn.spawn("quick", "hello"))
+            await turn.join(await turn.spawn("refund", "approve"))
+        case "approve":
+            await turn.ask("refund", "Refund?", timeout=3600, data={"n": 5}, audience="operator")
         case "later":
             raise RetryLater(30)
     await turn.emit("tool", {"name": "look"})
@@ -87,10 +93,11 @@ async def fill_source(inbox, door):
 
 async def fill(inbox):
     await inbox.send("done", TEXT, id="m1", sender="ana", attachments=[FILE], meta={"a": [1]})
-    for name in ("charge", "ask", "later"):
+    for name in ("charge", "ask", "later", "delegate"):
         await inbox.send(name, name, id="m1")
     for name in ("refused", "undelivered", "deleted"):
         await inbox.send(name, "hello", id="m1")
+    await inbox.schedule("done", "daily", TEXT, cron="0 9 * * *", timezone="Europe/Paris", id="s1")
     await inbox.push("events", "docs", "e1", "v1", key="doc", initial=True)
     await asyncio.sleep(0.5)
     await inbox.push("events", "docs", "e2", "v2", key="doc", wake=False)
