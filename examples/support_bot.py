@@ -1,6 +1,7 @@
 """A support bot inside an existing FastAPI app.
 
-Each user reaches only their own conversation, and a refund needs their approval.
+Each customer reaches only their own conversation. A refund is a job that waits for an operator's
+approval, through any number of deploys, while the customer chats on.
 
     pip install ".[pydantic-ai]" fastapi
     export OPENAI_API_KEY=...
@@ -8,53 +9,86 @@ Each user reaches only their own conversation, and a refund needs their approval
 
     chat=http://127.0.0.1:8000/chat/v1/conversations/ann
     curl $chat/messages -H 'Authorization: Bearer ann-session' --json '{"text": "Refund A-1"}'
-    curl $chat -H 'Authorization: Bearer ann-session'      # shows the question and its id
-    curl $chat/answer -H 'Authorization: Bearer ann-session' \
+    curl $chat -H 'Authorization: Bearer staff-session'      # shows the question and its id
+    curl $chat/answer -H 'Authorization: Bearer staff-session' \
         --json '{"question": "ID", "answer": "approve"}'
+    curl $chat/transcript -H 'Authorization: Bearer ann-session'
 """
 
+import json
 from contextlib import asynccontextmanager
 
 from fastapi import FastAPI, Request
 from pydantic_ai import Agent, RunContext
 
-from turnlane import Access, Inbox
+from turnlane import Access, Inbox, NoAnswer, Turn
 from turnlane.agents.pydantic_ai import adapt
 
-# These two stand for the app's own sessions and database.
-SESSIONS = {"Bearer ann-session": "ann", "Bearer bob-session": "bob"}
+# These stand for the app's own sessions and database.
+CUSTOMERS = {"Bearer ann-session": "ann", "Bearer bob-session": "bob"}
+STAFF = {"Bearer staff-session": "staff"}
 ORDERS = {"ann": {"A-1": "delivered"}, "bob": {"B-1": "delivered"}}
+
+THREE_DAYS_S = 3 * 24 * 3600
 
 support = Agent(
     "openai:gpt-5-mini",
-    deps_type=str,
+    deps_type=Turn,
     instructions="Help the customer with their orders.",
     defer_model_check=True,
 )
 
 
+# A conversation is named after its customer, so the tools act for that customer and no other.
 @support.tool
-async def list_orders(ctx: RunContext[str]) -> dict[str, str]:
+async def list_orders(ctx: RunContext[Turn]) -> dict[str, str]:
     """The customer's orders, each with its state."""
-    return ORDERS[ctx.deps]
+    return ORDERS[ctx.deps.conversation]
 
 
-@support.tool(requires_approval=True)
-async def refund(ctx: RunContext[str], order: str) -> str:
-    """Refund one of the customer's orders."""
-    if ORDERS[ctx.deps].get(order) != "delivered":
+@support.tool
+async def request_refund(ctx: RunContext[Turn], order: str) -> str:
+    """Ask the staff to refund one of the customer's orders."""
+    customer = ctx.deps.conversation
+    if ORDERS[customer].get(order) != "delivered":
         return "The customer has no such order to refund."
-    ORDERS[ctx.deps][order] = "refunded"
+    task = json.dumps({"customer": customer, "order": order})
+    await ctx.deps.spawn(f"refund {order}", task, agent="refunds")
+    return "The staff have been asked. You will be told what they decide."
+
+
+async def refunds(turn: Turn) -> str:
+    """The job. Its reply reaches the support agent as an event."""
+    task = json.loads(turn.text)
+    customer, order = task["customer"], task["order"]
+
+    async def pay_back() -> None:
+        # A payment provider would be given `turn.key("refund")`, which makes a repeat harmless.
+        ORDERS[customer][order] = "refunded"
+
+    question, options = f"Refund {order} to {customer}?", ["approve", "deny"]
+    try:
+        answer = await turn.ask(
+            "refund", question, options, THREE_DAYS_S, data=task, audience="operator"
+        )
+    except NoAnswer:
+        return f"Nobody decided on the refund of {order} in time."
+    if answer == "deny":
+        return f"The staff denied the refund of {order}."
+    await turn.step("refund", pay_back, if_uncertain="rerun")
     return f"Refunded {order}."
 
 
-# A conversation is named after its user, so the tools act for that user and no other.
-inbox = Inbox("support.db", adapt(support, deps=lambda turn: turn.conversation), policy="attended")
+agent = adapt(support, deps=lambda turn: turn, rerun=["list_orders", "request_refund"])
+inbox = Inbox("support.db", agent, agents={"refunds": refunds})
 
 
 async def authorize(request: Request, conversation: str | None) -> Access | None:
-    user = SESSIONS.get(request.headers.get("authorization", ""))
-    return Access(sender=user) if user and user == conversation else None
+    session = request.headers.get("authorization", "")
+    if session in STAFF:
+        return Access(sender=STAFF[session], operator=True)
+    customer = CUSTOMERS.get(session)
+    return Access(sender=customer) if customer and customer == conversation else None
 
 
 @asynccontextmanager

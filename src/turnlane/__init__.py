@@ -1,7 +1,7 @@
 """turnlane: a durable inbox and turn scheduler for LLM agents.
 
-The public names are those below, and those that the manual gives for `turnlane.agents` and
-`turnlane.doors`. Every other module is private.
+The public names are those below, and those that the manual gives for `turnlane.agents`,
+`turnlane.doors` and `turnlane.tools`. Every other module is private.
 """
 
 from typing import TYPE_CHECKING

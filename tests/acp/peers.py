@@ -140,6 +140,10 @@ async def agent(turn: Turn) -> str | Reply:
             return "Delivered."
         case "choose":
             return f"You chose {await turn.ask('deploy', 'Deploy?', ['No', 'Yes'])}."
+        case "delegate":
+            return (await turn.join(await turn.spawn("job", "choose"))).text
+        case "approve":
+            return await turn.ask("refund", "Refund?", ["No", "Yes"], audience="operator")
         case "name":
             return f"Hello, {await turn.ask('name', 'Your name?')}."
         case "tool":

@@ -179,6 +179,19 @@ async def test_a_question_is_a_permission_request_that_any_surface_can_answer(ed
     assert (await client.status(session)).lanes["main"].turn.cause == "stop"
 
 
+async def test_a_jobs_question_reaches_the_editor_and_an_operators_does_not(editor, client):
+    session = await editor.new()
+    prompt = editor.prompt(session, "delegate")
+    _, options, outcome = await editor.requests.get()
+    outcome.set_result({"outcome": "selected", "optionId": options[1].option_id})
+    assert (await prompt, editor.text(session)) == ("end_turn", "You chose Yes.")
+
+    prompt = editor.prompt(session, "approve")
+    await eventually(lambda: "waiting for an operator's answer" in editor.remarks(session))
+    await client.answer(session, (await client.status(session)).lanes["main"].questions[0].id, "No")
+    assert (await prompt, editor.requests.empty()) == ("end_turn", True)
+
+
 async def test_the_next_prompt_answers_a_question_with_no_options(editor, client):
     session = await editor.new()
     assert await editor.prompt(session, "name") == "end_turn"

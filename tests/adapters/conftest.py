@@ -21,10 +21,18 @@ async def serve(tmp_path):
     """
     async with AsyncExitStack() as stack:
 
-        async def start(agent, doors=(), **fields):
+        async def start(agent, doors=(), tools=(), agents=None, **fields):
             await stack.aclose()
             policy = Policy("attended", **{"when_busy": "fold", "drain": "all", **fields})
-            inbox = Inbox(tmp_path / "chat.db", agent, policy=policy, grace=1, doors=doors)
+            inbox = Inbox(
+                tmp_path / "chat.db",
+                agent,
+                policy=policy,
+                grace=1,
+                doors=doors,
+                tools=tools,
+                agents=agents,
+            )
             return await stack.enter_async_context(inbox)
 
         yield start

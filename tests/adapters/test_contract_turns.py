@@ -191,19 +191,8 @@ async def test_each_of_two_calls_gets_its_own_approval(framework, serve):
 
 async def test_an_approval_that_nobody_gives_is_a_refusal(framework, serve):
     script = Script(Use("add", "a1", {"a": 1, "b": 1}), "sorry")
-    agent = build(framework, script, add, approve=["add"])
-
-    async def impatient(turn):
-        class Hurried:
-            def __getattr__(self, name):
-                return getattr(turn, name)
-
-            def ask(self, name, text, options):
-                return turn.ask(name, text, options, timeout=0.05)
-
-        return await agent(Hurried())
-
-    assert await chat(await serve(impatient), "add") == "sorry"
+    agent = build(framework, script, add, approve=["add"], approval_timeout=0.05)
+    assert await chat(await serve(agent), "add") == "sorry"
     assert "nobody approved" in script.requests[1].of("result")[0]
 
 

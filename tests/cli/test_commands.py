@@ -131,4 +131,4 @@ def test_a_refusal_or_a_missing_server_is_one_line(server, chat):
 def test_the_help_lists_every_command(run):
     names = "serve chat send status why export stop resume release send-now answer resolve reset"
     listed = [line.split()[0] for line in run("--help").partition("Commands:\n")[2].splitlines()]
-    assert listed == [*names.split(), "backup", "copy", "acp", "mcp"]
+    assert listed == f"{names} schedule unschedule cancel-job backup copy acp mcp".split()

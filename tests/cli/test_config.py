@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from tests.http.agents import scripted
 from tests.http.test_bodies import mangled
 from turnlane import Invalid, Policy
 from turnlane.doors.cli import config
@@ -33,6 +34,11 @@ legacy = true
 
 [sources.files.policy]
 preset = "attended"
+
+[tools]
+timezone = "Europe/Paris"
+jobs = true
+agent = "research"
 """
 
 
@@ -83,6 +89,11 @@ def test_the_preset_is_the_options_or_the_files_or_attended(load):
         ('[sources]\nurl = "ws://127.0.0.1"', "`sources.url` must be a table"),
         ('[sources.e]\nconversation = "c"', "[sources.e]"),
         ('[sources.e]\nurl = "ws://127.0.0.1"\nroute = 1', "`sources.e.route`"),
+        ('[tools]\ntimezone = "Paris"', "[tools]: There is no time zone 'Paris'"),
+        ('[tools]\njobs = "no"', "jobs"),
+        ("[tools]\ntimer = true", "Did you mean `timers`?"),
+        ("[agents]\nresearch = 1", "`agents.research` must name a function"),
+        ('[agents]\nresearch = "absent:agent"', "agents.research absent:agent: there is no module"),
         ("[policy]\nwindow = 1,5", "line 2"),
         ("a = " + "[" * 5000, "TOML"),
         ("\n# Büro".encode("cp1252"), "Line 2 is not UTF-8"),
@@ -95,6 +106,17 @@ def test_a_mistake_is_named_with_its_file(load, content, cause):
         load(content)
     assert cause in str(refused.value)
     assert "secret" not in str(refused.value)
+
+
+def test_a_bare_tools_table_offers_all_and_agents_are_imported(load):
+    def kinds(content):
+        return [type(toolset).__name__ for toolset in load(content).tools]
+
+    assert (kinds(""), kinds("[tools]")) == ([], ["Timers", "Jobs"])
+    assert kinds("[tools]\ntimers = false") == ["Jobs"]
+    assert load('[agents]\nresearch = "tests.http.agents:scripted"').agents == {
+        "research": scripted
+    }
 
 
 def test_a_named_file_must_exist(tmp_path):

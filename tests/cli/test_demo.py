@@ -55,3 +55,14 @@ async def test_fail_works_when_it_is_resumed(inbox):
     assert (await inbox.wait(message)).state == "unanswered"
     await inbox.resume("c")
     assert "attempt 2" in (await inbox.wait(message)).reply
+
+
+@pytest.mark.parametrize(
+    ("word", "heard"), [("remind", "timer said: The tea"), ("job", "job said: I")]
+)
+async def test_a_timer_and_a_job_come_back_by_themselves(inbox, word, heard):
+    await inbox.send("c", word)
+    await asyncio.sleep(60)
+    items = (await inbox.transcript("c")).items
+    assert [item.kind for item in items] == ["message", "reply", "event", "reply"]
+    assert heard in items[-1].text

@@ -41,6 +41,15 @@ async def scripted(turn: Turn) -> Reply | str:
             return f"Chose {await turn.ask('deploy', 'Deploy to production?', ['Yes', 'No'])}."
         case "name":
             return f"Named {await turn.ask('name', 'What shall I call it?')}."
+        case "delegate":
+            await turn.schedule("standup", "Remind me of the stand-up.", cron="0 9 * * MON-FRI")
+            job = await turn.spawn("refund", turn.text.partition(" ")[2])
+            return f"Joined {(await turn.join(job)).outcome}."
+        case "approve":
+            about = {"order": "A-1", "amount": 5}
+            return await turn.ask(
+                "ok", "Refund A-1?", ["Yes", "No"], data=about, audience="operator"
+            )
         case "markup":
             await turn.emit("tool", {"id": "1", "name": turn.text, "input": turn.text})
             await turn.ask("markup", turn.text, [turn.text])

@@ -38,6 +38,7 @@ def scenes(server: Backend, tab: Tab) -> Iterator[str]:
     yield "empty"
     yield from _working(server, tab)
     yield from _needing_a_person(server, tab)
+    yield from _waiting(server, tab)
     yield from _lists(server, tab)
 
 
@@ -91,6 +92,15 @@ def _needing_a_person(server: Backend, tab: Tab) -> Iterator[str]:
     tab.composer.press("Enter")
     expect(tab.button("Retry")).to_be_visible()
     yield "blocked"
+
+
+def _waiting(server: Backend, tab: Tab) -> Iterator[str]:
+    server.send("delegate approve", to="customer-77")
+    expect(tab.open("customer-77").region("An operator must answer")).to_be_visible()
+    yield "joining"
+    tab.region("Jobs and timers").get_by_role("link").click()
+    expect(tab.page.locator(".parent")).to_be_visible()
+    yield "job"
 
 
 def _lists(server: Backend, tab: Tab) -> Iterator[str]:

@@ -41,6 +41,7 @@ def test_every_key_that_the_code_names_is_in_the_catalog():
     ("group", "names"),
     [
         ("state", types.LaneState),
+        ("state", get_args(types.JobState)[1]),
         ("wait", types.Reason),
         ("cause", types.Cause),
         ("kind", types.ItemKind),

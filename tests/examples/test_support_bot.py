@@ -6,6 +6,7 @@ from tests.adapters.script import Script, Use, until
 
 ANN = {"authorization": "Bearer ann-session"}
 BOB = {"authorization": "Bearer bob-session"}
+STAFF = {"authorization": "Bearer staff-session"}
 
 
 @pytest.fixture
@@ -13,8 +14,10 @@ async def shop(example):
     bot = example("support_bot")
 
     def respond(request):
-        order = request.of("user")[-1].split()[-1]
-        return "".join(request.of("result")) or Use("refund", "r1", {"order": order})
+        role, said = request.lines[-1]
+        if role == "user" and said.endswith("-1"):
+            return Use("request_refund", "r1", {"order": said.split()[-1]})
+        return said.splitlines()[-1]
 
     bot.support.model = model(Script(respond))
     transport = httpx.ASGITransport(bot.app)
@@ -22,46 +25,54 @@ async def shop(example):
         bot.lifespan(bot.app),
         httpx.AsyncClient(transport=transport, base_url="http://shop/chat/v1") as bot.http,
     ):
+        await bot.inbox.set_policy("ann", window=0)
         yield bot
 
 
-async def ask_for_refund(http, order):
-    sent = await http.post(
-        "/conversations/ann/messages", json={"text": order, "id": "m"}, headers=ANN
-    )
-    assert sent.json()["sender"] == "ann"
+async def chat(http, text):
+    sent = await http.post("/conversations/ann/messages", json={"text": text}, headers=ANN)
+    path = f"/conversations/ann/messages/{sent.json()['id']}?wait=30"
+    return (await http.get(path, headers=ANN)).json()["reply"]
 
+
+async def ask_for_refund(http):
     async def questions():
-        status = await http.get("/conversations/ann", headers=ANN)
+        status = await http.get("/conversations/ann", headers=STAFF)
         return status.json()["lanes"]["main"]["questions"]
 
+    assert "staff have been asked" in await chat(http, "Refund A-1")
     return (await until(questions))[0]["id"]
 
 
 @pytest.mark.parametrize(
-    ("order", "answer", "state", "reply"),
-    [
-        ("A-1", "approve", "refunded", "Refunded A-1."),
-        ("A-1", "deny", "delivered", "denied"),
-        ("B-1", "approve", "delivered", "no such order"),
-    ],
+    ("answer", "state", "told"),
+    [("approve", "refunded", "Refunded A-1."), ("deny", "delivered", "denied the refund")],
 )
-async def test_a_refund_needs_approval_and_the_users_own_order(shop, order, answer, state, reply):
-    body = {"question": await ask_for_refund(shop.http, order), "answer": answer}
+async def test_a_refund_waits_for_the_staff_while_the_customer_chats_on(shop, answer, state, told):
+    async def is_told():
+        items = (await shop.http.get("/conversations/ann/transcript", headers=ANN)).json()["items"]
+        return items[-1]["kind"] == "reply" and told in items[-1]["text"]
+
+    body = {"question": await ask_for_refund(shop.http), "answer": answer}
+    assert await chat(shop.http, "Meanwhile, hello.") == "Meanwhile, hello."
     assert shop.ORDERS["ann"] == {"A-1": "delivered"}
-    await shop.http.post("/conversations/ann/answer", json=body, headers=ANN)
-    message = await shop.http.get("/conversations/ann/messages/m?wait=30", headers=ANN)
-    assert reply in message.json()["reply"]
+    await shop.http.post("/conversations/ann/answer", json=body, headers=STAFF)
+    await until(is_told)
     assert {"ann": {"A-1": state}, "bob": {"B-1": "delivered"}} == shop.ORDERS
+
+
+async def test_a_customer_cannot_approve_a_refund_or_ask_for_anothers(shop):
+    approval = {"question": await ask_for_refund(shop.http), "answer": "approve"}
+    refused = await shop.http.post("/conversations/ann/answer", json=approval, headers=ANN)
+    assert refused.status_code == 403
+    assert "no such order" in await chat(shop.http, "Refund B-1")
 
 
 @pytest.mark.parametrize("headers", [BOB, {}])
 async def test_a_user_reaches_only_their_own_conversation(shop, headers):
-    approval = {"question": await ask_for_refund(shop.http, "A-1"), "answer": "approve"}
     refused = [
         await shop.http.get("/conversations", headers=headers),
         await shop.http.get("/conversations/ann/transcript", headers=headers),
         await shop.http.post("/conversations/ann/messages", json={"text": "hi"}, headers=headers),
-        await shop.http.post("/conversations/ann/answer", json=approval, headers=headers),
     ]
-    assert [response.status_code for response in refused] == [403] * 4
+    assert [response.status_code for response in refused] == [403] * 3

@@ -22,6 +22,13 @@ async def scripted(turn: Turn) -> Reply | str:
             await asyncio.sleep(0.5)
         case "ask":
             return "chose " + await turn.ask("go", "Go on?", ["yes", "no way"])
+        case "approve":
+            return await turn.ask("go", "A secret?", data={"n": "secret"}, audience="operator")
+        case "spawn":
+            await turn.spawn("errand", turn.text.partition(" ")[2])
+        case "join":
+            result = await turn.join(await turn.spawn("errand", turn.text.partition(" ")[2]))
+            return f"{result.outcome}: {result.text}"
         case "charge":
             result = await turn.step("charge", asyncio.Event().wait, input={"card": "secret-4242"})
             return f"charged {result}"

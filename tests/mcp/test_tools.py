@@ -131,3 +131,13 @@ async def test_a_refusal_reaches_the_model_with_its_cause(server):
         assert "limit" in await refusal(tools, "list_conversations", limit=0)
     async with open_tools(server.url, token="wrong") as tools:
         assert "unauthorized" in await refusal(tools, "list_conversations")
+
+
+async def test_a_status_tells_of_a_join_its_job_and_the_timers(server):
+    async with open_tools(server.url) as tools, server.client() as client:
+        await client.schedule("waits", "tea", "Tea.", at="2099-01-01T00:00Z")
+        await client.send("waits", "delegate")
+        await lane_once(client, "waits", lambda lane: lane.questions)
+        data, words = await call(tools, "conversation_status", conversation="waits")
+    assert (data["jobs"][0]["state"], data["timers"][0]["name"]) == ("asking", "tea")
+    assert "is joining" in words and "Job 'job'" in words and "Timers: 1, the next at 2099" in words

@@ -26,6 +26,8 @@ ELSEWHERE = [
     "doors.mcpl:Mcpl",
     "doors.mcpl:Route",
     "doors.telegram:Telegram",
+    "tools:Jobs",
+    "tools:Timers",
 ]
 #: What makes a class a door is between it and the runtime.
 DOOR = {"attach", "deliver", "name", "policy", "render", "run", "tools"}

@@ -14,28 +14,41 @@ STAGE_S = 1.0
 WORD_S = 0.02
 CHARGE_S = 6.0
 ROUNDS = 3
+REMINDER_S = 10
+JOB_S = 8
+QUESTION_S = 24 * 3600
 QUOTED_CHARACTERS = 200
 
 _TIPS = (
     "Write to me while I work, or stop me. "
-    "You can also send one word: `slow`, `ask`, `charge`, `rounds` or `fail`."
+    "You can also send one word: `slow`, `ask`, `charge`, "
+    "`rounds`, `remind`, `job` or `fail`."
 )
 
 
 async def agent(turn: Turn) -> Reply:
     """Repeat what was said, in visible stages. A few single words show one feature each."""
     writer = _Writer(turn)
+    if turn.messages[0].source == "job" and turn.messages[0].meta.get("task"):
+        await asyncio.sleep(JOB_S)
+        return Reply("I looked into it, and the answer is 42.")
     await writer.say("I am the demo agent, with no model behind me.")
     feedback = None
     words = [entry.text.strip().lower() for entry in turn.messages if entry.kind == "message"]
     match words[-1] if words else None:
         case "ask":
-            answer = await turn.ask("deploy", "May I pretend to deploy?", ["yes", "no"])
+            answer = await turn.ask("deploy", "May I pretend to deploy?", ["yes", "no"], QUESTION_S)
             await writer.say(f"You answered **{answer}**. That answer did not wait in the queue.")
         case "charge":
             await _charge(turn, writer)
         case "rounds":
             feedback = await _round(writer, 1)
+        case "remind":
+            await turn.schedule("tea", "The tea is ready.", after=REMINDER_S)
+            await writer.say(f"I have set a timer for {REMINDER_S} s. It outlasts a restart.")
+        case "job":
+            await turn.spawn("research", "Look into it.")
+            await writer.say("I have started a job, and will hear when it ends. Write on.")
         case "fail":
             if turn.attempt == 1:
                 raise RuntimeError("The demo agent failed, as you asked. Its next attempt works.")

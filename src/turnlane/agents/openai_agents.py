@@ -3,19 +3,20 @@
 import base64
 import copy
 import json
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from turnlane import extras
-from turnlane.agents.durable.attempt import PerTurn, attempt, check_context, per_turn
+from turnlane.agents.durable.attempt import PerTurn, attempt, per_turn
 from turnlane.agents.durable.history import ContextPart
+from turnlane.agents.durable.options import Options
 from turnlane.agents.durable.prompt import Prompt
 from turnlane.agents.durable.record import Call, Response, Result
 from turnlane.agents.durable.run import Run
 from turnlane.core.errors import Invalid, NotDone, RetryLater
-from turnlane.core.types import Reply, Tool
+from turnlane.core.types import Audience, Reply, Tool
 from turnlane.runtime.turn import Agent, Turn
 
 with extras.required("openai-agents"):
@@ -45,17 +46,23 @@ def adapt(
     context: PerTurn[Any] = None,
     options: PerTurn[Mapping[str, Any]] | None = None,
     context_tokens: int | None = None,
+    rerun: Collection[str] = (),
+    approval_audience: Audience = "person",
+    approval_timeout: float | None = None,
 ) -> Agent:
     """Make an agent function that streams, folds, asks for approvals and survives a crash.
 
     `context` is the run's context, and `options` further keywords for `Runner.run_streamed`, such
     as `run_config`. Each may be a function of the turn. `context_tokens` is the model's context.
     Raises `Invalid` for what is not an agent, or has a tool that a replay would run twice.
+
+    `rerun` names the tools that are safe to run again. An approval is put to `approval_audience`,
+    for `approval_timeout` seconds.
     """
     if not isinstance(agent, sdk.Agent):
         raise Invalid(f"adapt() takes an agents.Agent, not {type(agent).__name__}.")
     _check_tools(agent.tools)
-    check_context(context_tokens)
+    common = Options(context_tokens, rerun, approval_audience, approval_timeout)
 
     async def adapted(turn: Turn) -> Reply:
         keywords = dict(await per_turn(options, turn) or {}, context=await per_turn(context, turn))
@@ -65,7 +72,7 @@ def adapt(
         def begin(run: Run, history: list[ContextPart]) -> _Dialogue:
             return _Dialogue(agent, dict(keywords), run, history)
 
-        return await attempt(turn, "openai-agents", begin, context_tokens)
+        return await attempt(turn, "openai-agents", begin, common)
 
     return adapted
 

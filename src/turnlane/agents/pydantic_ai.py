@@ -3,18 +3,19 @@
 import json
 import os
 import re
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from turnlane import extras
-from turnlane.agents.durable.attempt import PerTurn, attempt, check_context, per_turn
+from turnlane.agents.durable.attempt import PerTurn, attempt, per_turn
 from turnlane.agents.durable.history import ContextPart
+from turnlane.agents.durable.options import Options
 from turnlane.agents.durable.prompt import Prompt
 from turnlane.agents.durable.record import Call, Response, Result
 from turnlane.agents.durable.run import Run
 from turnlane.core.errors import Invalid
-from turnlane.core.types import Reply, Tool
+from turnlane.core.types import Audience, Reply, Tool
 from turnlane.runtime.turn import Agent, Turn
 
 with extras.required("pydantic-ai"):
@@ -38,26 +39,33 @@ def adapt(
     deps: PerTurn[Any] = None,
     options: PerTurn[Mapping[str, Any]] | None = None,
     context_tokens: int | None = None,
+    rerun: Collection[str] = (),
+    approval_audience: Audience = "person",
+    approval_timeout: float | None = None,
 ) -> Agent:
     """Make an agent function that streams, folds, asks for approvals and survives a crash.
 
     `deps` are the agent's dependencies, and `options` further keywords for `Agent.iter`, such as
     `model_settings`. Each may be a function of the turn. `context_tokens` is the model's context,
     if pydantic-ai does not know it. Raises `Invalid` for what is not a pydantic-ai agent.
+
+    `rerun` names the tools that are safe to run again. An approval is put to `approval_audience`,
+    for `approval_timeout` seconds.
     """
     if not isinstance(agent, AbstractAgent):
         raise Invalid(f"adapt() takes a pydantic_ai.Agent, not {type(agent).__name__}.")
-    check_context(context_tokens)
+    common = Options(context_tokens, rerun, approval_audience, approval_timeout)
 
     async def adapted(turn: Turn) -> Reply:
         keywords = {"deps": await per_turn(deps, turn), **(await per_turn(options, turn) or {})}
         model = keywords.get("model") or agent.model
         known = model.context_window if isinstance(model, Model) else None
+        sized = replace(common, context_tokens=context_tokens or known or None)
 
         def begin(run: Run, history: list[ContextPart]) -> _Dialogue:
             return _Dialogue(agent, keywords, run, history)
 
-        return await attempt(turn, "pydantic-ai", begin, context_tokens or known)
+        return await attempt(turn, "pydantic-ai", begin, sized)
 
     return adapted
 

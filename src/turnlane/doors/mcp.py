@@ -13,7 +13,7 @@ import msgspec
 from turnlane.client import Client
 from turnlane.core.errors import TurnlaneError
 from turnlane.core.limits import PAGE_ITEMS
-from turnlane.core.types import Item, LaneState, LaneStatus, Message, Reason, Summary
+from turnlane.core.types import Item, Job, LaneState, LaneStatus, Message, Reason, Summary
 from turnlane.extras import required
 
 with required("mcp"):
@@ -37,10 +37,13 @@ _INSTRUCTIONS = (
 _STATES: dict[str, str] = {
     "asking": "the agent is waiting for a person to answer its question",
     "running": "the agent is working now",
+    "joining": "the agent is waiting for one of its jobs to end",
     "blocked": "nothing is running, and nothing can until a person resolves an uncertain step",
     "waiting": "nothing is running yet, and a turn will start by itself",
     "interrupted": "nothing is running; its last turn was cut, and only a person can resume it",
     "idle": "nothing is running, and nothing will start by itself",
+    "paused": "nothing is running, and only a person can resume it",
+    "cancelling": "it has been told to end",
 }
 _REASONS: dict[Reason | None, str] = {
     "window": "a short pause for further messages",
@@ -103,13 +106,19 @@ class _Tools:
         return _result(page, "\n".join(lines) or "There are no such conversations.")
 
     async def conversation_status(self, conversation: Conversation) -> CallToolResult:
-        """Show what each lane of a conversation is doing, and the messages that it has not read.
+        """Show what each lane is doing and has not read, and the conversation's jobs and timers.
 
         Only `state` says whether the agent is working. `queued` messages will start by themselves.
         `held` ones will not until a person sends them, so a lane with only those is idle.
         """
         status = await self._client.status(conversation)
         lines = [_standing(f"Lane {name!r}", lane) for name, lane in status.lanes.items()]
+        lines += [_job(job) for job in status.jobs]
+        if status.timers:
+            lines.append(
+                f"Timers: {len(status.timers)}, the next at {status.timers[0].due.isoformat()}. "
+                "Each starts a turn when it fires. Until then it is not work in progress."
+            )
         return _result(status, "\n".join(lines))
 
     async def read_transcript(
@@ -188,6 +197,11 @@ def _standing(name: str, of: LaneStatus | Summary) -> str:
         f"{words} Held messages: {of.held}. Held is not queued: they are not being worked on, and "
         "will not start unless a person sends them. Do not wait for them."
     )
+
+
+def _job(job: Job) -> str:
+    doing = "it waits for jobs of its own" if job.state == "idle" else _STATES[job.state]
+    return f"Job {job.name!r}, the conversation {job.id!r}, is {job.state}: {doing}."
 
 
 def _progress(message: Message) -> str:

@@ -177,7 +177,9 @@ def _check_agents(own: Agent | None, named: Mapping[str, Agent] | None) -> dict[
 
 
 def _check_tools(tools: Sequence[Toolset]) -> tuple[Toolset, ...]:
-    if not isinstance(tools, list | tuple) or not all(map(callable, tools)):
+    if not isinstance(tools, list | tuple) or any(
+        inspect.isclass(each) or not callable(each) for each in tools
+    ):
         raise Invalid("`tools` must be a list such as [turnlane.tools.Timers()].")
     return tuple(tools)
 

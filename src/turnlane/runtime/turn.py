@@ -21,6 +21,7 @@ from turnlane.core.limits import key_of
 from turnlane.core.machine.command import Command
 from turnlane.core.machine.state import turn_id
 from turnlane.core.reads import lookups
+from turnlane.core.reads.views import moment
 from turnlane.core.turns import questions
 from turnlane.core.turns.running import Emit, Fold, Notify
 from turnlane.core.turns.steps import BeginStep, EndStep
@@ -102,6 +103,10 @@ class Turn:
 
     def _key(self, *parts: object) -> str:
         return key_of(self.conversation, self.id, self._attempt.launch.nonce, *parts, size=16)
+
+    async def _now(self) -> datetime:
+        """By the store's clock, which timers follow."""
+        return moment(await self._reader.now())
 
     async def history(self, limit: int = 200) -> list[Item]:
         """The newest transcript items outside this turn, oldest first."""
@@ -279,12 +284,15 @@ class Turn:
         It runs `agent`, or else this conversation's. Raises `Invalid` for an unknown agent or a
         job that is nested too deep, and `QueueFull` when too many are open.
         """
+        return await self._spawn(name, text, agent)
+
+    async def _spawn(self, name: str, text: str, agent: str | None, *apart: str) -> Job:
         limits.check_id("job's name", name)
         if not limits.check_text("job's task", text):
             raise Invalid("A job needs text, which says what it is to do.")
         if agent is not None:
             limits.check_id("agent's name", agent)
-        id = ids.job_id(self.conversation, self._key("job", name))
+        id = ids.job_id(self.conversation, self._key("job", name, *apart))
         return await self._store(Spawn(self.conversation, self._owner, id, name, text, agent))
 
     async def join(self, job: Job | str) -> JobResult:

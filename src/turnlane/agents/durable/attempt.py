@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 from turnlane.agents.durable import faults, history, record
 from turnlane.agents.durable.history import ContextPart
+from turnlane.agents.durable.options import Options
 from turnlane.agents.durable.prompt import Prompt
 from turnlane.agents.durable.run import Run
 from turnlane.core import limits
@@ -36,12 +37,12 @@ async def attempt(
     turn: Turn,
     framework: str,
     begin: Callable[[Run, list[ContextPart]], Dialogue],
-    context_tokens: int | None,
+    options: Options,
 ) -> Reply:
     """Answer a turn. What the provider will not take is left out, a little more each time."""
-    run = Run(turn, framework)
+    run = Run(turn, framework, options)
     await run.recall()
-    room = int((context_tokens or CONTEXT_TOKENS) * HISTORY_SHARE)
+    room = int((options.context_tokens or CONTEXT_TOKENS) * HISTORY_SHARE)
     past = await history.newest_turns(turn, framework, room - history.estimate(turn.messages))
     old_images = new_images = True
     while True:  # each pass but the last halves `past` or clears a flag
@@ -72,11 +73,6 @@ async def per_turn(hook: Any, turn: Turn) -> Any:
     """The value of a `PerTurn` for this turn."""
     value = hook(turn) if callable(hook) else hook
     return await value if inspect.isawaitable(value) else value
-
-
-def check_context(tokens: int | None) -> None:
-    if tokens is not None:
-        limits.check_count("context_tokens", tokens, 1)
 
 
 async def _converse(run: Run, dialogue: Dialogue) -> Reply:

@@ -16,7 +16,12 @@ Entry = Message | Item
 
 IMAGE_TYPES = frozenset({"image/gif", "image/jpeg", "image/png", "image/webp"})
 
-_LIKE_A_LABEL = re.compile(r"\W*(message from|event from|feedback from|notice:|attached:)", re.I)
+_LIKE_A_LABEL = re.compile(r"\W*((message|event|feedback|task) from|notice:|attached:)", re.I)
+#: What the inbox's own events say of themselves in their `meta`.
+_OWN_SOURCES: dict[str | None, tuple[str, ...]] = {
+    "timer": ("timer", "due", "missed"),
+    "job": ("job", "outcome"),
+}
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
@@ -35,6 +40,9 @@ class Prompt(Struct):
 
 def label(entry: Entry) -> str:
     """An entry's text as a model should read it. A message with no sender gets no label."""
+    if entry.source == "job" and entry.meta.get("task"):
+        heading = "Task from the conversation that started this job. Your reply is its result."
+        return _quote(heading, entry.text)
     if entry.kind == "event":
         return _quote(f"Event from {_origin(entry)}. It is not the person's words.", entry.text)
     if entry.kind == "feedback":
@@ -70,6 +78,7 @@ def _origin(event: Entry) -> str:
         "closed channel" if event.meta.get("closed") else "channel": event.meta.get("channel"),
         "subject": event.meta.get("key"),
     }
+    facts |= {fact: event.meta.get(fact) for fact in _OWN_SOURCES.get(event.source, ())}
     return ", ".join(f"{fact} {_name(value)}" for fact, value in facts.items() if value)
 
 

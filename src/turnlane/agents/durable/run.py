@@ -8,10 +8,12 @@ import msgspec
 
 from turnlane.agents.durable import record, source_tools
 from turnlane.agents.durable.history import count_through
+from turnlane.agents.durable.options import Options
 from turnlane.agents.durable.prompt import Prompt, prompt
 from turnlane.agents.durable.record import Call, Response, Result
-from turnlane.core.errors import Invalid, NoAnswer, NotDone, Uncertain
-from turnlane.core.types import Tool
+from turnlane.core import limits
+from turnlane.core.errors import Invalid, NoAnswer, NotDone, TooLarge, Uncertain
+from turnlane.core.types import IfUncertain, Tool
 from turnlane.runtime.turn import Turn
 
 REOPENINGS = 3
@@ -29,12 +31,13 @@ class Run:
     twice, so what has finished is also kept here.
     """
 
-    def __init__(self, turn: Turn, framework: str) -> None:
+    def __init__(self, turn: Turn, framework: str, options: Options) -> None:
         self.turn = turn
         self.responses: list[Response] = []
         #: True from the start of a model request until it has succeeded.
         self.requesting = False
-        self._framework = framework
+        self._framework, self._options = framework, options
+        self._rerun = set(options.rerun)
         self._results: dict[str, Result] = {}
         self._answers: dict[str, str | None] = {}
         self._offered: Collection[str] = ()
@@ -144,9 +147,10 @@ class Run:
             result.framework, result.text = self._framework, record.clip(result.text)
             return msgspec.to_builtins(result)
 
+        mode: IfUncertain = "rerun" if call.name in self._rerun else "raise"
         await self._report(call, "started", input=_preview(call))
         try:
-            stored = await self.turn.step(name, step, input=call.arguments, if_uncertain="raise")
+            stored = await self.turn.step(name, step, input=call.arguments, if_uncertain=mode)
             result = self._load(stored, Result)
         except Uncertain:
             result = Result(record.UNCERTAIN, failed=True)
@@ -161,9 +165,12 @@ class Run:
         await self._report(call, state, output=record.clip(result.text, ACTIVITY_CHARS))
         return live[0] if live else load(result)
 
+    def latest_calls(self) -> list[Call]:
+        return self.responses[self._number - 1].calls if self._number else []
+
     def told(self, results: Mapping[str, str]) -> None:
         """Keep, for later turns, what the model was given for the latest response's calls."""
-        for call in self.responses[self._number - 1].calls if self._number else ():
+        for call in self.latest_calls():
             if call.id in results:
                 call.result = record.clip(results[call.id])
 
@@ -172,17 +179,22 @@ class Run:
         if self._number and text != (response := self.responses[self._number - 1]).text:
             response.answer = text
 
-    async def ask(self, key: str, text: str, options: list[str] | None) -> str | None:
-        """The person's answer, or `None` if none came in time.
+    async def ask(
+        self, key: str, text: str, options: list[str] | None, data: Any = None
+    ) -> str | None:
+        """The answer, or `None` if none came in time.
 
         It is a step so that silence is stored too: the responses after it were made knowing that.
         """
         digest = hashlib.sha256(msgspec.json.encode([key, text, options])).hexdigest()
         name = f"question {self._number} {digest[:32]}"
+        audience, timeout = self._options.approval_audience, self._options.approval_timeout
 
         async def step() -> str | None:
             try:
-                return await self.turn.ask(name, text, options)
+                return await self.turn.ask(
+                    name, text, options, timeout, data=data, audience=audience
+                )
             except NoAnswer:
                 return None
 
@@ -190,13 +202,21 @@ class Run:
             self._answers[name] = await self.turn.step(name, step, if_uncertain="rerun")
         return self._answers[name]
 
-    async def refusal(self, call: Call, text: str | None = None) -> str | None:
-        """Ask for a call's approval. Returns what to tell the model if it is not given."""
+    async def refusal(
+        self, call: Call, text: str | None = None, key: str | None = None
+    ) -> str | None:
+        """Ask for a call's approval. Returns what to tell the model if it is not given.
+
+        `key` tells it from other approvals, where the call's id may not.
+        """
         text = text or f"Allow {call.name} with {call.arguments}?"
-        answer = await self.ask(f"{call.name} {call.id}", text, [APPROVE, DENY])
+        answer = await self.ask(
+            f"{call.name} {key or call.id}", text, [APPROVE, DENY], _approval_data(call)
+        )
         if answer == APPROVE:
             return None
-        why = "the person denied it" if answer else "nobody approved it in time"
+        who = "an operator" if self._options.approval_audience == "operator" else "the person"
+        why = f"{who} denied it" if answer else "nobody approved it in time"
         return f"This call was not run: {why}."
 
     def tools(self, own: Collection[str]) -> list[Tool]:
@@ -204,6 +224,7 @@ class Run:
         called = [call.name for r in self.responses for call in r.calls if call.offered]
         offered = source_tools.offer(self.turn.tools, own, called)
         self._offered = {*self._offered, *offered}
+        self._rerun |= {name for name, tool in offered.items() if tool.rerun}
         return list(offered.values())
 
     async def _show(self, text: str) -> None:
@@ -235,3 +256,13 @@ def _preview(call: Call) -> Any:
     if len(call.arguments) > ACTIVITY_CHARS:
         return record.clip(call.arguments, ACTIVITY_CHARS)
     return call.parsed()
+
+
+def _approval_data(call: Call) -> dict[str, Any]:
+    """Arguments that are too large for a question's `data` are given as the start of their text."""
+    data: dict[str, Any] = {"tool": call.name, "arguments": call.parsed(), "call_id": call.id}
+    try:
+        limits.check_json("data", data, limits.QUESTION_DATA_BYTES, limits.META_DEPTH)
+    except (Invalid, TooLarge):
+        data["arguments"] = record.clip(call.arguments, ACTIVITY_CHARS)
+    return data

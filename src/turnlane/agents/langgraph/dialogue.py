@@ -17,15 +17,16 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, Interrupt
 from pydantic_core import to_json
 
-from turnlane.agents.durable.attempt import PerTurn, attempt, check_context, per_turn
+from turnlane.agents.durable.attempt import PerTurn, attempt, per_turn
 from turnlane.agents.durable.history import ContextPart
+from turnlane.agents.durable.options import Options
 from turnlane.agents.durable.prompt import Prompt
 from turnlane.agents.durable.record import Call
 from turnlane.agents.durable.run import Run
 from turnlane.agents.langgraph import messages
 from turnlane.agents.langgraph.nodes import LIVE, Graph, Live, make_durable, own_tools
 from turnlane.core.errors import Invalid, NoAnswer
-from turnlane.core.types import Reply
+from turnlane.core.types import Audience, Reply
 from turnlane.runtime.turn import Agent, Turn
 
 
@@ -36,6 +37,9 @@ def adapt(
     config: PerTurn[RunnableConfig] | None = None,
     model_nodes: Collection[str] | None = None,
     context_tokens: int | None = None,
+    rerun: Collection[str] = (),
+    approval_audience: Audience = "person",
+    approval_timeout: float | None = None,
 ) -> Agent:
     """Make an agent function that streams, folds, asks at interrupts and survives a crash.
 
@@ -43,6 +47,9 @@ def adapt(
     `context` and `config` go to the graph, and each may be a function of the turn. `model_nodes`
     names the nodes that call the model, where that is not plain. `context_tokens` is the model's
     context. Raises `Invalid` for a graph that cannot be replayed safely, and says why.
+
+    `rerun` names the tools that are safe to run again. An approval is put to `approval_audience`,
+    for `approval_timeout` seconds.
     """
     if not isinstance(graph, CompiledStateGraph):
         raise Invalid(f"adapt() takes a compiled graph, not {type(graph).__name__}.")
@@ -50,7 +57,7 @@ def adapt(
         raise Invalid("The graph's state has no `messages`. Build it on MessagesState.")
     if unknown := sorted(set(model_nodes or ()) - graph.builder.nodes.keys()):
         raise Invalid(f"The graph has no node {unknown[0]!r}. Check `model_nodes`.")
-    check_context(context_tokens)
+    common = Options(context_tokens, rerun, approval_audience, approval_timeout)
     durable, own = make_durable(graph, model_nodes), own_tools(graph)
 
     async def adapted(turn: Turn) -> Reply:
@@ -59,7 +66,7 @@ def adapt(
         def begin(run: Run, history: list[ContextPart]) -> _Dialogue:
             return _Dialogue(durable, *given, Live(run, own), history)
 
-        return await attempt(turn, "langgraph", begin, context_tokens)
+        return await attempt(turn, "langgraph", begin, common)
 
     return adapted
 
@@ -121,10 +128,14 @@ class _Dialogue:
         key = f"{key} {self._asked[key]}"
         match value:
             case {"action_requests": [*actions], "review_configs": _}:
-                decisions = [await self._decide(f"{key} {n}", a) for n, a in enumerate(actions)]
+                ids = self._call_ids(actions)
+                decisions = [
+                    await self._decide(f"{key} {n}", action, ids[n])
+                    for n, action in enumerate(actions)
+                ]
                 return {"decisions": decisions}
             case {"type": "tool_approval"}:
-                return await self._decide(key, value)
+                return await self._decide(key, value, self._live.origins.get(interrupt.id, ""))
             case {"question": str(text), "options": [*options]}:
                 answer = await self._live.run.ask(key, text, options)
             case {"question": str(text)} if len(value) == 1:
@@ -135,9 +146,17 @@ class _Dialogue:
             raise NoAnswer("Nobody answered the graph's interrupt in time.")
         return answer
 
-    async def _decide(self, key: str, action: dict[str, Any]) -> dict[str, str]:
-        call = Call(key, action["name"], json.dumps(action["args"], ensure_ascii=False))
-        refusal = await self._live.run.refusal(call, action.get("description"))
+    def _call_ids(self, actions: list[dict[str, Any]]) -> list[str]:
+        """The middleware lists the calls that need approval in their order, but with no ids."""
+        calls = iter(self._live.run.latest_calls())
+        return [
+            next((c.id for c in calls if (c.name, c.parsed()) == (a["name"], a["args"])), "")
+            for a in actions
+        ]
+
+    async def _decide(self, key: str, action: dict[str, Any], call_id: str) -> dict[str, str]:
+        call = Call(call_id, action["name"], json.dumps(action["args"], ensure_ascii=False))
+        refusal = await self._live.run.refusal(call, action.get("description"), key)
         return {"type": "reject", "message": refusal} if refusal else {"type": "approve"}
 
 

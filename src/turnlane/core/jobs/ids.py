@@ -39,6 +39,11 @@ def job_id(parent: str, key: str) -> str:
     return f"{stem(parent)}{MARK}{key[:20]}"
 
 
+def handle_of(job: str) -> str:
+    """The digits from which `job_id` makes this id again."""
+    return suffix_of(job).removeprefix(MARK)
+
+
 def home_of(conversation: str, id: str) -> str:
     """The job that `id` names, under the same root, or else the conversation itself."""
     suffix = suffix_of(id)

@@ -130,6 +130,10 @@ class Session:
             await self._apply_to_message(update, prompt)
         elif own := [each for each in self._open.values() if each.turn == (update.turn or "")]:
             await self._apply_to_turn(update, own)
+        elif update.job and update.question:
+            read = [each for each in self._open.values() if each.turn]
+            if read and update.lane == "main":
+                await self._apply_to_turn(update, read)
 
     async def _apply_to_message(self, update: Update, prompt: _Prompt) -> None:
         if update.type == "message.read":
@@ -151,6 +155,8 @@ class Session:
                 await self._editor.tool(update)
             case "turn.retrying":
                 await self._editor.remark("The turn was cut, and will run again by itself.")
+            case "turn.joining":
+                await self._editor.remark("The agent is waiting for a job that it started.")
             case "notice.added" if update.position:
                 await self._editor.remark((await self._item_at(update.position)).text)
             case "question.asked":
@@ -229,8 +235,12 @@ class Session:
         question = next((each for each in lane.questions if each.id == update.question), None)
         if question is None:
             return  # it was answered elsewhere already
-        if question.options:
+        if question.audience == "operator":
+            await self._editor.remark("The agent is waiting for an operator's answer.")
+        elif question.options:
             self._choosing[question.id] = asyncio.create_task(self._choose(question))
+        elif question.job:
+            await self._editor.remark(f"A job asks: {question.text}\nAnswer in the console.")
         else:
             # A permission request cannot take free text, so the editor gets its prompt box back.
             await self._editor.ask(question.text)

@@ -17,6 +17,7 @@ _COMMANDS = {
     **dict.fromkeys(
         ("stop", "resume", "release", "send-now", "answer", "resolve", "reset"), "controls"
     ),
+    **dict.fromkeys(("schedule", "unschedule", "cancel-job"), "waiting"),
     **dict.fromkeys(("backup", "copy"), "operations"),
     **dict.fromkeys(("acp", "mcp"), "stdio"),
 }

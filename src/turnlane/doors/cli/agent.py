@@ -25,7 +25,7 @@ def choose(
     if base_url is not None and model is None:
         raise click.UsageError("--base-url needs --model, the name of a model on that server.")
     if function is not None:
-        return _imported(function)
+        return imported(function, "--agent")
     if model is not None:
         with required("pydantic-ai"):
             from turnlane.agents.pydantic_ai import from_model
@@ -39,26 +39,27 @@ def choose(
     return agent
 
 
-def _imported(name: str) -> "Agent":
+def imported(name: str, setting: str) -> "Agent":
+    """The function that `module:function` names. Raises `Invalid`, which names the `setting`."""
     module_name, _, attribute = name.rpartition(":")
     if module_name.endswith(".py"):
         module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".")
     if not attribute or not module_name or module_name.startswith("."):
-        raise Invalid(f"--agent takes module:function, such as my_bot:agent, not {name!r}.")
+        raise Invalid(f"{setting} takes module:function, such as my_bot:agent, not {name!r}.")
     sys.path.insert(0, os.getcwd())
     try:
         module: Any = importlib.import_module(module_name)
     except (Exception, SystemExit) as error:
-        raise Invalid(f"--agent {name}: {_import_failure(module_name, error)}") from None
+        raise Invalid(f"{setting} {name}: {_import_failure(module_name, error)}") from None
     try:
         agent: Agent = functools.reduce(getattr, attribute.split("."), module)
     except AttributeError:
         raise Invalid(
-            f"--agent {name}: {module_name} has no {attribute!r}. Name an async function in it."
+            f"{setting} {name}: {module_name} has no {attribute!r}. Name an async function in it."
         ) from None
     if not callable(agent):
         raise Invalid(
-            f"--agent {name} is a {type(agent).__name__}, not a function. Name an "
+            f"{setting} {name} is a {type(agent).__name__}, not a function. Name an "
             "`async def agent(turn)`, or wrap a framework's agent with its adapter's `adapt`."
         )
     return agent

@@ -1,4 +1,4 @@
-"""Reads the config file: the server's policy and its doors."""
+"""Reads the config file: the server's policy, doors, named agents and tools."""
 
 import difflib
 import tomllib
@@ -9,15 +9,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from turnlane.core.errors import Invalid, TooLarge
-from turnlane.core.limits import MIB
+from turnlane.core.limits import MIB, check_flag
 from turnlane.core.policy import FIELDS, Policy
 from turnlane.doors.cli import files
+from turnlane.doors.cli.agent import imported
+from turnlane.runtime.turn import Agent, Toolset
+from turnlane.tools import Jobs, Timers
 
 if TYPE_CHECKING:
     from turnlane.inbox.port import Door
 
 DEFAULT_PATH = Path("turnlane.toml")
 
+_TABLES = ("policy", "telegram", "sources", "agents", "tools")
+_TOOLS: dict[str, Any] = {"timers": True, "jobs": True, "timezone": "UTC", "agent": None}
 _POLICY_KEYS = ("preset", *FIELDS)
 _TELEGRAM_KEYS = ("allow", "api_url", "policy")
 _SOURCE_KEYS = ("url", "command", "conversation", "grant", "legacy", "policy")
@@ -25,10 +30,12 @@ _SOURCE_KEYS = ("url", "command", "conversation", "grant", "legacy", "policy")
 
 @dataclass(frozen=True)
 class Config:
-    """What the file sets up."""
+    """What the file sets up, as keywords for `Inbox`."""
 
     policy: Policy
     doors: list["Door"]
+    agents: dict[str, Agent]
+    tools: list[Toolset]
 
 
 def load(path: Path | None, preset: str | None = None) -> Config:
@@ -39,11 +46,14 @@ def load(path: Path | None, preset: str | None = None) -> Config:
     if path is None and DEFAULT_PATH.exists():
         path = DEFAULT_PATH
     with _within(str(path)):
-        tables = _table(_parsed(path) if path else {}, "", ("policy", "telegram", "sources"))
+        tables = _table(_parsed(path) if path else {}, "", _TABLES)
         policy = _policy(tables.get("policy", {}), "policy", "attended", preset)
         doors = [_telegram(tables["telegram"])] if "telegram" in tables else []
         sources = _table(tables.get("sources", {}), "sources")
-        return Config(policy, doors + [_source(name, table) for name, table in sources.items()])
+        doors += [_source(name, table) for name, table in sources.items()]
+        named = _table(tables.get("agents", {}), "agents")
+        agents = {name: _agent(name, value) for name, value in named.items()}
+        return Config(policy, doors, agents, _tools(tables["tools"]) if "tools" in tables else [])
 
 
 def _parsed(path: Path) -> dict[str, Any]:
@@ -98,6 +108,24 @@ def _source(name: str, value: object) -> "Door":
 
     with _within(f"[sources.{name}]"):
         return Mcpl(name, **fields)
+
+
+def _agent(name: str, value: object) -> Agent:
+    if not isinstance(value, str):
+        raise Invalid(f'`agents.{name[:100]}` must name a function, as in "my_bot:agent".')
+    return imported(value, f"agents.{name}")
+
+
+def _tools(value: object) -> list[Toolset]:
+    table = _TOOLS | _table(value, "tools", _TOOLS)
+    with _within("[tools]"):
+        both: dict[str, Toolset] = {
+            "timers": Timers(table["timezone"]),
+            "jobs": Jobs(table["agent"]),
+        }
+        for name in both:
+            check_flag(name, table[name])
+    return [toolset for name, toolset in both.items() if table[name]]
 
 
 @contextmanager

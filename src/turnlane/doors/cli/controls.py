@@ -73,10 +73,13 @@ async def send_now(client: Client, conversation: str, message: str) -> None:
 @conversation_argument
 @click.argument("question")
 @click.argument("text", metavar="ANSWER")
+@click.option("--by", help="Who answers, for the turn's record.")
 @remote
-async def answer(client: Client, conversation: str, question: str, text: str) -> None:
+async def answer(
+    client: Client, conversation: str, question: str, text: str, by: str | None
+) -> None:
     """Answer an open question, named by its id."""
-    _show(await client.answer(conversation, question, text))
+    _show(await client.answer(conversation, question, text, by=by))
 
 
 @click.command()

@@ -10,9 +10,9 @@ import click
 from msgspec.structs import asdict
 
 from turnlane.client import Client
-from turnlane.core.errors import TurnlaneError
+from turnlane.core.errors import Forbidden, TurnlaneError
 from turnlane.core.limits import PAGE_ITEMS
-from turnlane.core.types import LaneState, Message, Mode, Question
+from turnlane.core.types import LaneState, Message, Mode
 from turnlane.doors.cli import files, reports, words
 from turnlane.doors.cli.remote import conversation_argument, json_option, lane_option, remote
 from turnlane.doors.cli.terminal import inert
@@ -69,17 +69,19 @@ async def send(
 
 
 async def _settled(client: Client, message: Message) -> Message:
-    """Wait for a message, and say so whenever a new question stands in its way."""
+    """Wait for a message, and say so whenever a question or a stalled job stands in its way."""
     waiting = asyncio.create_task(client.wait(message))
-    shown: list[Question] = []
+    shown: list[object] = []
     while not (await asyncio.wait([waiting], timeout=LOOK_S))[0]:
         with contextlib.suppress(TurnlaneError):  # Whether an outage is the end, `wait` decides.
             status = await client.status(message.conversation, lane=message.lane)
             lane = status.lanes.get(message.lane)
-            if lane and lane.questions and lane.questions != shown:
+            matters: list[object] = [*lane.questions] if lane else []
+            matters += [job for job in status.jobs if words.job_moves(job)]
+            if matters and matters != shown:
                 now = await client.message(message.conversation, message.id)
                 click.echo(reports.why_report(now, status), err=True)
-                shown = lane.questions
+                shown = matters
     return waiting.result()
 
 
@@ -112,7 +114,10 @@ async def status(client: Client, conversation: str | None, as_json: bool, **whic
 async def why(client: Client, conversation: str, message: str) -> None:
     """Say what a message waits for, and the command that moves it."""
     found = await client.message(conversation, message)
-    click.echo(reports.why_report(found, await client.status(conversation, lane=found.lane)))
+    status, overview = await client.status(conversation, lane=found.lane), None
+    with contextlib.suppress(Forbidden):
+        overview = await client.overview()
+    click.echo(reports.why_report(found, status, overview))
 
 
 @click.command()

@@ -13,14 +13,24 @@ from turnlane.doors.cli.terminal import one_line
 
 def status_report(status: Status) -> str:
     """Each lane with its queue, and the commands that it waits for."""
-    lines = [f"{one_line(status.id)} ({status.policy.preset})"]
+    agent = f", agent {status.policy.agent}" if status.policy.agent else ""
+    lines = [one_line(f"{status.id} ({status.policy.preset}{agent})")]
     for name, lane in status.lanes.items():
         lines.append(f"  {one_line(name)}: {words.lane_line(lane)}")
         details = _lane_details(lane) + _commands(words.lane_moves(lane), status.id, name)
         lines += [f"    {line}" for line in details]
+    lines += [f"  {line}" for line in [*_jobs(status), *map(words.timer_line, status.timers)]]
     if status.outbox.pending or status.outbox.failed:
         lines.append(f"  outbox: {status.outbox.pending} pending, {status.outbox.failed} failed")
     return "\n".join(lines)
+
+
+def _jobs(status: Status) -> list[str]:
+    lines = []
+    for job in status.jobs:
+        lines.append(f"{words.job_line(job)}, as {one_line(job.id)}")
+        lines += [f"  {line}" for line in _commands(words.job_moves(job), job.id, "main")]
+    return lines
 
 
 def _lane_details(lane: LaneStatus) -> list[str]:
@@ -36,24 +46,31 @@ def _lane_details(lane: LaneStatus) -> list[str]:
     return lines + words.open_matters(lane)
 
 
-def why_report(message: Message, status: Status) -> str:
+def why_report(message: Message, status: Status, overview: Overview | None = None) -> str:
     """What a message waits for, and the commands that move it."""
     lines = [f"{one_line(message.id)} is {words.message_line(message)}."]
     lane = status.lanes.get(message.lane)
     if lane and message.state in ("queued", "held", "read", "unanswered"):
         if lane.turn and (lane.turn.id == message.turn or message.waiting_for == "retry"):
             lines.append(f"Turn {lane.turn.id} is {words.turn_line(lane.turn).rstrip('.')}.")
-        if message.waiting_for == "slot":
-            lines.append("It starts by itself. `turnlane status` lists the workers.")
+        if "slot" in (message.waiting_for, lane.waiting_for):
+            lines.append(_when_it_starts(status.policy.agent, overview))
         if message.waiting_for == "store":
             lines.append("Its conversation is set aside. `turnlane status` gives the cause.")
         lines.append(f"Lane {one_line(message.lane)} is {words.lane_line(lane)}.")
-        lines += words.open_matters(lane)
+        lines += words.open_matters(lane) + (_jobs(status) if lane.state == "joining" else [])
         moves = words.message_moves(message, lane)
         lines += [f"  {line}" for line in _commands(moves, status.id, message.lane)]
         if message.state == "unanswered" and not moves:
             lines.append("Its turn will not run again. Send it anew for an answer.")
     return "\n".join(lines)
+
+
+def _when_it_starts(agent: str | None, overview: Overview | None) -> str:
+    if overview is None or any(agent in worker.agents for worker in overview.workers):
+        return "It starts by itself. `turnlane status` lists the workers."
+    missing = "an agent of its own" if agent is None else f"the agent {agent!r}"
+    return one_line(f"No worker has {missing}. It starts when one that has is running.")
 
 
 def _commands(moves: list[words.Move], conversation: str, lane: str) -> list[str]:
@@ -81,7 +98,12 @@ def overview_report(conversations: Page[Summary], overview: Overview) -> str:
     lines.append("Workers")
     lines += _table(
         [
-            (worker.id, worker.name, f"since {worker.started:%Y-%m-%d %H:%M:%S} UTC")
+            (
+                worker.id,
+                worker.name,
+                f"since {worker.started:%Y-%m-%d %H:%M:%S} UTC",
+                ", ".join(filter(None, worker.agents)),
+            )
             for worker in overview.workers
         ]
     )

@@ -26,6 +26,7 @@ OPEN_FILES = 65_536
 
 @click.command(context_settings={"show_default": True})
 @click.option("--db", default="turnlane.db", help="A SQLite file, or a postgresql:// URL.")
+@click.option("--schema", default="turnlane", help="Where the tables are, on PostgreSQL.")
 @click.option("--host", default="127.0.0.1", help="Any but loopback needs TURNLANE_TOKEN.")
 @click.option("--port", default=8470, type=click.IntRange(0, 65_535), help="0 takes a free one.")
 @click.option("--config", "config_path", type=Path, help="[default: turnlane.toml, if it exists]")
@@ -48,7 +49,7 @@ def serve(
     base_url: str | None,
     acp_agent: str | None,
     policy: str | None,
-    **limits: Any,
+    **options: Any,
 ) -> None:
     """Run an agent, with the HTTP API and the console. With none named, it is the demo."""
     from turnlane.doors.http.server import listen
@@ -59,17 +60,19 @@ def serve(
     configured = config.load(config_path, policy)
     agent = choose(function, model, base_url, acp_agent)
     configure_logging()
-    inbox = Inbox(db, agent, policy=configured.policy, doors=configured.doors, **limits)
+    inbox = Inbox(db, agent, **vars(configured), **options)
     _allow_open_files()
     # The port comes before the store: opening that recovers it, and a failed start must not.
     with listen(host, port, token) as listener, asyncio.Runner(loop_factory=_loop()) as runner:
-        runner.run(_run(inbox, agent, listener, token))
+        runner.run(_run(inbox, [agent, *configured.agents.values()], listener, token))
         deadline = threading.Timer(EXIT_S, os._exit, [0])
         deadline.daemon = True
         deadline.start()
 
 
-async def _run(inbox: Inbox, agent: object, listener: socket.socket, token: str | None) -> None:
+async def _run(
+    inbox: Inbox, agents: list[object], listener: socket.socket, token: str | None
+) -> None:
     from turnlane.doors.http.server import serving, url_of
 
     told = _told_to_stop()
@@ -80,8 +83,9 @@ async def _run(inbox: Inbox, agent: object, listener: socket.socket, token: str 
             # HTTP stays up meanwhile, so a send is told `shutting_down` and watchers see the end.
             await inbox.shutdown()
     finally:
-        if hasattr(agent, "aclose"):
-            await agent.aclose()
+        for agent in agents:
+            if hasattr(agent, "aclose"):
+                await agent.aclose()
 
 
 def _told_to_stop() -> asyncio.Future[None]:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from turnlane.core.types import Cause, LaneStatus, Message, Reason, Summary, TurnInfo
+from turnlane.core.types import Cause, Job, LaneStatus, Message, Reason, Summary, Timer, TurnInfo
 from turnlane.doors.cli.terminal import one_line
 
 _REASONS: dict[Reason, str] = {
@@ -50,6 +50,34 @@ def waiting(reason: Reason, due: datetime | None) -> str:
     return f"waiting for {_REASONS[reason]}{left}"
 
 
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+
+
+def timer_line(timer: Timer) -> str:
+    rule = f", by the rule {timer.cron} in {timer.timezone}" if timer.cron else ""
+    when = f"due {local_time(timer.due)}{rule}"
+    return one_line(f'timer {timer.name} "{one_line(timer.text, 60)}": {when}')
+
+
+def job_line(job: Job) -> str:
+    return one_line(f"job {job.name}: {job.state}")
+
+
+def job_moves(job: Job) -> list[Move]:
+    """What only a person can do for a job, as commands on the job's own conversation."""
+    if job.state in ("interrupted", "paused"):
+        return [Move("resume", "lets the job go on")]
+    return [Move("status", "shows the job's uncertain step")] if job.state == "blocked" else []
+
+
+def goes_on(lane: LaneStatus, jobs: list[Job]) -> bool:
+    """Whether something will happen soon with no person's help."""
+    if lane.state in ("running", "waiting"):
+        return True
+    return not lane.questions and any(not job_moves(job) for job in jobs)
+
+
 def lane_line(lane: LaneStatus) -> str:
     """A lane's state and counts."""
     state: str = lane.state
@@ -83,7 +111,10 @@ def open_matters(lane: LaneStatus) -> list[str]:
     lines = []
     for question in lane.questions:
         options = f" [{' / '.join(question.options)}]" if question.options else ""
-        lines.append(f"question {question.id}: {one_line(question.text, 2000)}{one_line(options)}")
+        whose = " for an operator" * (question.audience == "operator")
+        until = f", open until {local_time(question.due)}" if question.due else ""
+        heading = f"question {one_line(question.id)}{whose}{until}"
+        lines.append(f"{heading}: {one_line(question.text, 2000)}{one_line(options)}")
     for step in lane.uncertain:
         given = one_line(msgspec.json.encode(step.input).decode(), 2000)
         lines.append(f"uncertain step {step.id}: {one_line(step.name)}, with input {given}")

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from turnlane.core.errors import NotFound, Repeated
-from turnlane.core.types import LaneStatus
+from turnlane.core.types import LaneStatus, Status
 from turnlane.doors.telegram.arrival import Arrival
 from turnlane.inbox.commands import Commands
 from turnlane.inbox.port import Port
@@ -58,10 +58,16 @@ class Chat:
         except NotFound:
             return {}
 
-    async def lane(self, name: str | None = None) -> LaneStatus | None:
-        """A lane by its name, or else the speaker's own."""
-        name = name or self.arrival.lane
+    async def status(self, lane: str | None = None) -> Status | None:
+        """The conversation, with one lane alone: that one, or else the speaker's own."""
         try:
-            return (await self.port.inbox.status(self.arrival.conversation, lane=name)).lanes[name]
+            return await self.port.inbox.status(
+                self.arrival.conversation, lane=lane or self.arrival.lane
+            )
         except NotFound:
             return None
+
+    async def lane(self, name: str | None = None) -> LaneStatus | None:
+        """A lane by its name, or else the speaker's own."""
+        status = await self.status(name)
+        return status.lanes[name or self.arrival.lane] if status else None

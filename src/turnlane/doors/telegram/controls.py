@@ -2,9 +2,11 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from turnlane.core import errors
-from turnlane.core.types import LaneStatus, Question
+from turnlane.core.types import LaneStatus, Question, Status, Timer
 from turnlane.doors.telegram.chat import Chat
 
 LISTED = 10
@@ -18,6 +20,12 @@ Write whenever you like, also while I am working.
 /queue shows what is waiting
 /clear withdraws what is held
 /new stops, clears and starts afresh"""
+_JOBS = {
+    "asking": "waits for an answer.",
+    "interrupted": "was cut; /resume goes on with it.",
+    "paused": "is paused; /resume goes on with it.",
+    "blocked": "waits for the bot's operator.",
+}
 
 
 async def run(chat: Chat) -> None:
@@ -27,22 +35,26 @@ async def run(chat: Chat) -> None:
         outcome = await _COMMANDS[name](chat)
     except errors.Repeated:
         outcome = "Done."  # A crash came between the command and its answer.
+    except errors.Overtaken:
+        outcome = "A reminder has run since that turn, so I cannot go on with it. Write again."
     except errors.NotResumable:
         outcome = "There is nothing to resume."
     except errors.RecoveryRequired:
         outcome = f"/{name} was refused."
     except errors.NotFound:
         outcome = ""
-    lane = await chat.lane()
+    status = await chat.status()
+    lane = status.lanes[chat.arrival.lane] if status else None
     if name == "new" and lane and lane.state == "interrupted":
         lane = None  # Nothing is left in it but the turn that the person has just walked away from.
-    await chat.say(f"{outcome}\n{describe(lane)}".lstrip())
+    lines = [outcome, describe(lane), *_background(status, chat.arrival.lane)]
+    await chat.say("\n".join(lines).lstrip())
 
 
 async def _stop(chat: Chat) -> str:
     lane = await chat.lane()
     await chat.once("stop").stop(chat.arrival.conversation, lane=chat.arrival.lane)
-    stopped = lane and lane.state in ("running", "asking", "waiting")
+    stopped = lane and lane.state in ("running", "asking", "joining", "waiting")
     return "Stopped." if stopped else "There was nothing to stop."
 
 
@@ -118,12 +130,35 @@ def describe(lane: LaneStatus | None) -> str:
     return "\n".join(filter(None, lines))
 
 
+def _background(status: Status | None, lane: str) -> list[str]:
+    """The chat's jobs, and the lane's timers."""
+    if status is None:
+        return []
+    jobs = [
+        f"The job {excerpt(job.name)} {_JOBS.get(job.state, 'goes on.')}" for job in status.jobs
+    ]
+    timers = [
+        f"The reminder {excerpt(timer.name)} is due {_in_its_zone(timer):%Y-%m-%d %H:%M %Z}."
+        for timer in status.timers
+        if timer.lane == lane
+    ]
+    return jobs[:LISTED] + timers[:LISTED]
+
+
+def _in_its_zone(timer: Timer) -> datetime:
+    return timer.due.astimezone(ZoneInfo(timer.timezone or "UTC"))
+
+
 def _activity(lane: LaneStatus) -> str:
     match lane.state:
         case _ if lane.waiting_for == "store":
             return "I cannot store my work in this chat just now. I will try again by myself."
-        case "asking" if lane.questions:
-            return waiting_for_answer(lane.questions[0])
+        case "asking" if own := own_questions(lane):
+            return waiting_for_answer(own[0])
+        case "asking":
+            return "I am waiting for an operator's answer; /stop ends that."
+        case "joining":
+            return "I am waiting for a job that I started; /stop ends both."
         case "running":
             return "I am working; /stop ends that."
         case "waiting" if lane.waiting_for == "retry":
@@ -138,6 +173,12 @@ def _activity(lane: LaneStatus) -> str:
                 "the bot's operator settles that with `turnlane resolve`."
             )
     return ""
+
+
+def own_questions(lane: LaneStatus | None) -> list[Question]:
+    """Those that the lane's own turn has put to the person."""
+    questions = lane.questions if lane else []
+    return [each for each in questions if each.audience == "person" and not each.job]
 
 
 def waiting_for_answer(question: Question) -> str:

@@ -4,11 +4,11 @@ import hashlib
 from contextlib import suppress
 from typing import Any
 
-from turnlane.core.errors import NotFound, Repeated, Stale
-from turnlane.core.types import Question
+from turnlane.core.errors import Forbidden, NotFound, Repeated, Stale
+from turnlane.core.types import LaneStatus, Question
 from turnlane.doors.telegram.api import ApiError, BotApi
 from turnlane.doors.telegram.chat import Chat
-from turnlane.doors.telegram.controls import waiting_for_answer
+from turnlane.doors.telegram.controls import own_questions, waiting_for_answer
 from turnlane.doors.telegram.wire import Press
 
 CLOSED = "That question is closed."
@@ -60,11 +60,23 @@ async def answered_by_text(chat: Chat) -> bool:
     """Take a text as the answer to the speaker's oldest open question that it fits."""
     text = chat.arrival.post.text
     if text:
-        for question in await _open(chat):
+        lane = await chat.lane()
+        for question in _replied_to(chat, lane) or own_questions(lane):
             answer = _fitting(question, text)
             if answer is not None and await _answer(chat, question, answer):
                 return True
     return False
+
+
+def _replied_to(chat: Chat, lane: LaneStatus | None) -> list[Question]:
+    """The jobs' questions that end as the quoted message does. Other text never answers those."""
+    quoted = chat.arrival.post.replied
+    if not (
+        lane and quoted and quoted.text and quoted.user and quoted.user.id == chat.arrival.bot.id
+    ):
+        return []
+    for_person = [each for each in lane.questions if each.job and each.audience == "person"]
+    return [each for each in for_person if each.text.strip().endswith(quoted.text.strip())]
 
 
 def _fitting(question: Question, text: str) -> str | None:
@@ -75,22 +87,18 @@ def _fitting(question: Question, text: str) -> str | None:
 
 
 async def _answer(chat: Chat, question: Question, answer: str) -> bool:
+    arrival = chat.arrival
     try:
-        await chat.once().answer(chat.arrival.conversation, question.id, answer)
+        await chat.once().answer(arrival.conversation, question.id, answer, by=arrival.speaker.name)
     except Repeated:
         raise
-    except (Stale, NotFound):
+    except (Stale, NotFound, Forbidden):
         return False
     return True
 
 
 async def remind(chat: Chat) -> None:
     """After a message was queued behind a question, say so, once for each question."""
-    for question in (await _open(chat))[:1]:
+    for question in own_questions(await chat.lane())[:1]:
         text = f"Your message is queued. {waiting_for_answer(question)}"
         await chat.say(text, once=f"reminder:{question.id}")
-
-
-async def _open(chat: Chat) -> list[Question]:
-    lane = await chat.lane()
-    return lane.questions if lane else []

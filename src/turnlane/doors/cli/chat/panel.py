@@ -1,14 +1,16 @@
 """The lines under the reply: the lane's state, its queue, and the way out."""
 
-from turnlane.core.types import LaneStatus
 from turnlane.doors.cli import words
+from turnlane.doors.cli.chat.view import View
 from turnlane.doors.cli.terminal import one_line
 
 QUEUE_LINES = 8
+WAITING_LINES = 3
 
 
-def panel(lane: LaneStatus | None, numbers: dict[str, int]) -> list[tuple[str, str]]:
-    """Each line with its style. `numbers` names the unread entries."""
+def panel(view: View) -> list[tuple[str, str]]:
+    """Each line with its style."""
+    lane, numbers = view.lane, view.numbers
     if lane is None:
         return [("class:state", "idle")]
     lines = [("class:state", words.lane_line(lane))]
@@ -26,4 +28,10 @@ def panel(lane: LaneStatus | None, numbers: dict[str, int]) -> list[tuple[str, s
         lines.append(("class:note", f"  {one_line(typed, 60)}: {move.effect}"))
     if lane.held and lane.state != "blocked":
         lines.append(("class:note", "  /now N: runs one held message, alone"))
+    for job in view.jobs[:WAITING_LINES]:
+        advice = " (/resume)" * any(move.command == "resume" for move in words.job_moves(job))
+        lines.append(("class:note", words.job_line(job) + advice))
+    lines += [("class:note", words.timer_line(timer)) for timer in view.timers[:WAITING_LINES]]
+    if max(len(view.jobs), len(view.timers)) > WAITING_LINES:
+        lines.append(("class:note", "and more, which `turnlane status` lists"))
     return lines

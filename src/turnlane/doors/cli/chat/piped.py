@@ -26,8 +26,9 @@ async def run(view: View) -> None:
 
     def show_panel() -> None:
         changed.set()
-        lines = [line for _, line in panel(view.lane, view.numbers)]
-        if lines != shown and view.lane and words.lane_moves(view.lane):
+        lines = [line for _, line in panel(view)]
+        is_stalled = any(map(words.job_moves, view.jobs))
+        if lines != shown and view.lane and (is_stalled or words.lane_moves(view.lane)):
             click.echo("\n".join(lines))
         shown[:] = lines
 
@@ -38,7 +39,7 @@ async def run(view: View) -> None:
             while line := await _next_line():
                 refused |= not await _carried_out(typed, line)
                 await view.refresh()
-            while view.lane and view.lane.state in ("running", "waiting"):
+            while view.lane and words.goes_on(view.lane, view.jobs):
                 changed.clear()
                 try:
                     await asyncio.wait_for(changed.wait(), LOOK_S)

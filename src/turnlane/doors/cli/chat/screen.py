@@ -102,7 +102,7 @@ class _Screen:
         ]
 
     def _panel(self) -> StyleAndTextTuples:
-        lines = panel(self._view.lane, self._view.numbers)
+        lines = panel(self._view)
         if not self._view.connected:
             lines = [("class:error", "The server is away. Reconnecting…")]
         pieces: StyleAndTextTuples = [(style, f"{line}\n") for style, line in lines[:-1]]

@@ -8,7 +8,7 @@ from typing import Any
 
 from turnlane.core.errors import Invalid
 from turnlane.core.limits import check_choice
-from turnlane.core.types import Mode, Resolution, Upload
+from turnlane.core.types import Mode, Question, Resolution, Upload
 from turnlane.doors.cli import files
 from turnlane.doors.cli.chat.view import View
 from turnlane.doors.cli.controls import parse_result
@@ -24,6 +24,7 @@ COMMANDS = {
     "move": ("N [M]", "put message N before M, or last"),
     "withdraw": ("[N]", "take unread message N back"),
     "answer": ("ANSWER", "answer the open question"),
+    "cancel": ("NAME", "cancel a job or a timer"),
     "resolve": ("OUTCOME [JSON]", "say of the uncertain step: done, not_done or unknown"),
     "attach": ("PATH", "send a file with the next message"),
     "policy": ("PRESET", "make this conversation attended or unattended"),
@@ -58,7 +59,7 @@ class Typed:
                 raise _usage(name)
             command: Callable[[str], Awaitable[str | None]] = getattr(self, f"_{name}")
             return await command(rest)
-        if self._option(line) is not None:
+        if self._spells_an_option(line):
             await self._answer(line)
         elif line.strip() or self._files:
             await self._send(line.removeprefix("/"), None)
@@ -78,13 +79,14 @@ class Typed:
         )
         self._unsent, self._files = None, []
 
-    def _option(self, text: str) -> str | None:
-        """The option of the open question that the text spells, in any case."""
-        questions = self._view.lane.questions if self._view.lane else []
-        options = (questions[0].options if questions else None) or []
-        if text in options:
-            return text
-        return next((one for one in options if one.casefold() == text.strip().casefold()), None)
+    @property
+    def _questions(self) -> list[Question]:
+        return self._view.lane.questions if self._view.lane else []
+
+    def _spells_an_option(self, text: str) -> bool:
+        """Only of the turn's own question to the person. Any other takes /answer."""
+        first = next(iter(self._questions), None)
+        return bool(first and not first.job and first.audience == "person" and _option(first, text))
 
     def _entry(self, number: str) -> str:
         """The id of the unread entry with this number, or of the only one."""
@@ -132,12 +134,22 @@ class Typed:
         return f"Withdrawn: {message.text}"
 
     async def _answer(self, text: str) -> None:
-        if not self._view.lane or not self._view.lane.questions:
+        if not (questions := self._questions):
             raise Invalid("No question is open.")
         if not text:
             raise _usage("answer")
-        question = self._view.lane.questions[0]
-        await self._client.answer(self._conversation, question.id, self._option(text) or text)
+        fitting = (each for each in questions if not each.options or _option(each, text))
+        question = next(fitting, questions[0])
+        await self._client.answer(self._conversation, question.id, _option(question, text) or text)
+
+    async def _cancel(self, name: str) -> str:
+        if job := next((job for job in self._view.jobs if name in (job.name, job.id)), None):
+            await self._client.cancel_job(self._conversation, job.id)
+        elif any(timer.name == name for timer in self._view.timers):
+            await self._client.unschedule(self._conversation, name)
+        else:
+            raise Invalid("Give the name of a job or a timer, as in /cancel tea.")
+        return f"Cancelled: {name}"
 
     async def _resolve(self, rest: str) -> None:
         if not self._view.lane or not self._view.lane.uncertain:
@@ -172,6 +184,14 @@ class Typed:
 
     async def _quit(self, _: str) -> None:
         raise Quit
+
+
+def _option(question: Question, text: str) -> str | None:
+    """The option that the text spells, in any case."""
+    options = question.options or []
+    if text in options:
+        return text
+    return next((one for one in options if one.casefold() == text.strip().casefold()), None)
 
 
 def _split(text: str) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from turnlane.client import Client
 from turnlane.client.watcher import RemoteWatcher
 from turnlane.core.errors import NotFound, ShuttingDown, StoreUnavailable
-from turnlane.core.types import Item, LaneStatus, Update
+from turnlane.core.types import Item, Job, LaneStatus, Timer, Update
 from turnlane.doors.cli.terminal import inert, one_line
 
 #: Text in pieces, each with the name of its style.
@@ -25,6 +25,8 @@ class View:
     def __init__(self, client: Client, conversation: str, lane: str) -> None:
         self.client, self.conversation, self.lane_name = client, conversation, lane
         self.lane: LaneStatus | None = None
+        self.timers: list[Timer] = []
+        self.jobs: list[Job] = []
         #: A number for each unread entry, which stays the same while the queue moves.
         self.numbers: dict[str, int] = {}
         self._counter = itertools.count(1)
@@ -115,9 +117,11 @@ class View:
             try:
                 status = await self.client.status(self.conversation, lane=self.lane_name)
                 lane = status.lanes.get(self.lane_name)
+                self.timers, self.jobs = status.timers, status.jobs
                 await self._say_new_items()
             except NotFound:
                 lane, self._position = None, self._position or 0
+                self.timers, self.jobs = [], []
             self.lane = lane
             self.numbers = {
                 entry.id: self.numbers.get(entry.id) or next(self._counter)

@@ -1,7 +1,7 @@
 // The JSON of the HTTP routes, as far as the console reads it. Only `tsc` loads this file.
 
 type Mode = "queue" | "fold" | "now";
-type LaneState = "asking" | "running" | "blocked" | "waiting" | "interrupted" | "idle";
+type LaneState = "asking" | "running" | "joining" | "blocked" | "waiting" | "interrupted" | "idle";
 
 interface Attachment {
   id: string;
@@ -50,6 +50,25 @@ interface Question {
   id: string;
   text: string;
   options: string[] | null;
+  data: unknown;
+  audience: "person" | "operator";
+  due: string | null;
+  job: string | null;
+}
+
+interface Timer {
+  name: string;
+  text: string;
+  lane: string;
+  due: string;
+  cron: string | null;
+  timezone: string | null;
+}
+
+interface Job {
+  id: string;
+  name: string;
+  state: LaneState | "paused" | "cancelling";
 }
 
 interface UncertainStep {
@@ -86,6 +105,8 @@ interface Status {
   policy: Policy;
   outbox: { pending: number; failed: number };
   lanes: Record<string, Lane>;
+  timers: Timer[];
+  jobs: Job[];
 }
 
 interface Summary {
@@ -96,6 +117,7 @@ interface Summary {
   queued: number;
   held: number;
   seq: number;
+  parent: string | null;
 }
 
 interface Update {

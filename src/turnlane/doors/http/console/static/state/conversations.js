@@ -14,7 +14,7 @@ const RETRY_MS = 2000;
 /** @type {LaneState[]} */
 export const NEEDS_YOU = ["asking", "blocked", "interrupted"];
 /** @type {LaneState[]} */
-export const WORKING = ["running", "waiting"];
+export const WORKING = ["running", "joining", "waiting"];
 
 /**
  * @typedef {"working" | "needs_you" | "idle"} Group
@@ -56,6 +56,11 @@ class Conversations {
       found,
       groups: { working: of("working"), needs_you: of("needs_you"), idle: of("idle") },
     };
+  }
+
+  /** The conversation that started this one, if it is a job. @param {string} id */
+  parentOf(id) {
+    return this.#rows.get(id)?.parent;
   }
 
   /** @param {string} search */

@@ -3,6 +3,7 @@ import { redraw } from "../redraw.js";
 import { shownState } from "../state/conversations.js";
 import { place } from "../state/place.js";
 import { t } from "../words.js";
+import { background, parent } from "./background.js";
 import { composer } from "./composer.js";
 import { button, countChips, iconButton, name, problem, stateBadge } from "./controls.js";
 import { openDialog } from "./dialogs.js";
@@ -40,7 +41,9 @@ export function chat(conversation) {
       h(
         "div.dock",
         null,
+        parent(conversation),
         status && outbox(status),
+        background(conversation),
         queue(conversation),
         note(conversation),
         composer(conversation),

@@ -24,7 +24,7 @@ const MODES = ["queue", "fold", "now"];
 /** @param {Conversation} conversation */
 export function composer(conversation) {
   const { draft, lane, laneName } = conversation;
-  const busy = lane && ["running", "asking", "waiting"].includes(knownState(lane.state));
+  const busy = lane && ["running", "asking", "joining", "waiting"].includes(knownState(lane.state));
   const send = async () => {
     conversation.tell(null);
     jumpToEnd(conversation);

@@ -44,11 +44,11 @@ export function submitOnEnter(event) {
 /** @param {HTMLElement} element */
 export const focus = (element) => element.focus();
 
-/** With the server away, nobody knows whether anything runs, and the page must not claim it. @param {LaneState} state */
+/** With the server away, nobody knows whether anything runs, and the page must not claim it. @param {Job["state"]} state */
 export const knownState = (state) =>
   server.state === "offline" && [...WORKING, "asking"].includes(state) ? "unknown" : state;
 
-/** @param {LaneState} state */
+/** @param {Job["state"]} state */
 export function stateBadge(state) {
   const known = knownState(state);
   return h("span.state", { "data-state": known }, h("span.dot"), t(`state.${known}`));

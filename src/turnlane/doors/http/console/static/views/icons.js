@@ -16,6 +16,7 @@ const PATHS = {
   feedback: "M4 12a8 8 0 0 1 14-5l2 2m0-5v5h-5M20 12a8 8 0 0 1-14 5l-2-2m0 5v-5h5",
   file: "M6 3h8l4 4v14H6zM14 3v4h4",
   held: "M9 6v12M15 6v12",
+  job: "M6 4v9a4 4 0 0 0 4 4h9m-4-4 4 4-4 4",
   link: "M14 4h6v6m0-6-9 9M18 14v6H4V6h6",
   more: "M5 11.5v1M12 11.5v1M19 11.5v1",
   muted: "M4 9v6h4l5 4V5L8 9zM17 10l4 4m0-4-4 4",

@@ -1,6 +1,7 @@
 // What a lane needs from a person, at the end of the transcript: an answer, a resolution, a Resume.
 
 import { h } from "../dom.js";
+import { linkTo } from "../state/place.js";
 import { clock, excerpt, t, tOr } from "../words.js";
 import { button, field, labelledData, name, submitOnEnter, submitted } from "./controls.js";
 import { icon } from "./icons.js";
@@ -111,15 +112,25 @@ function uncertain(conversation, step) {
 }
 
 /** @param {Conversation} conversation @param {Question} question */
-function asking(conversation, { id, text, options }) {
+function asking(conversation, { id, text, options, data, audience, due, job }) {
+  const asker = conversation.status?.jobs.find((each) => each.id === job)?.name ?? job;
   const reply = (/** @type {unknown} */ answer) =>
     conversation.command("POST", ["answer"], { question: id, answer });
   return panel(
     id,
     "attention",
     "question",
-    t("question.title"),
+    t(audience === "operator" ? "question.operator" : "question.title"),
     prose({ text: excerpt(text, QUESTION_CHARACTERS) }),
+    data != null && labelledData(t("question.data"), data),
+    (job || due) &&
+      h(
+        "p.why",
+        null,
+        job &&
+          h("span", null, t("job.title"), " ", h("a", { href: linkTo(job) }, name(asker ?? ""))),
+        due && h("span", null, t("question.due", { time: clock(due) })),
+      ),
     options?.length
       ? h(
           "div.actions",

@@ -40,10 +40,14 @@ export function policyFields(policy, choosePreset) {
       h("input", { name, type: "number", initial, placeholder, ...bounds }),
     );
   });
+  const agent = field(
+    t("policy.agent"),
+    h("input", { name: "agent", initial: policy.agent ?? "", placeholder: t("policy.agent.own") }),
+  );
   return [
     h("div.presets", null, presets),
     h("p.hint", null, t("policy.hint")),
-    h("div.fields", null, choices, numbers),
+    h("div.fields", null, choices, numbers, agent),
   ];
 }
 
@@ -51,7 +55,7 @@ export function policyFields(policy, choosePreset) {
 export function policyChanges(policy, fields) {
   const number = (/** @type {unknown} */ text) => (text === "" ? null : Number(text));
   const values = [...fields].map(
-    ([name, text]) => /** @type {const} */ ([name, name in NUMBERS ? number(text) : text]),
+    ([name, text]) => /** @type {const} */ ([name, name in NUMBERS ? number(text) : text || null]),
   );
-  return Object.fromEntries(values.filter(([name, value]) => value !== policy[name]));
+  return Object.fromEntries(values.filter(([name, value]) => value !== (policy[name] ?? null)));
 }

@@ -1,0 +1,60 @@
+"""Questions that outlast a restart, reminders, and jobs' questions, in a Telegram chat."""
+
+import pytest
+
+from tests.http.agents import scripted
+from tests.telegram.fake import until
+
+
+async def test_the_first_button_answers_after_a_restart(telegram, start):
+    first = await start(scripted)
+    telegram.write("ask")
+    await telegram.said(1)
+    await first.__aexit__(None, None, None)
+    inbox = await start(scripted)
+    telegram.press(telegram.sent[0], "yes")
+    assert await telegram.said(2) == ["Go on?", "chose yes"]
+    assert (await inbox.turns("telegram:11")).items[0].questions[0].by == "Ann"
+
+
+async def test_a_reminder_comes_to_the_chat_that_set_it_and_is_listed(telegram, start):
+    async def reminds(turn):
+        if turn.text == "remind":
+            await turn.schedule("daily", "Daily.", cron="0 9 * * *", timezone="Asia/Tokyo")
+            await turn.schedule("soon", "Soon.", after=0.05)
+        return turn.text
+
+    await start(reminds)
+    telegram.write("remind")
+    assert await telegram.said(2) == ["remind", "Soon."]
+    telegram.write("/queue")
+    listed = (await telegram.said(3))[2].splitlines()[-1]
+    assert listed.startswith("The reminder “daily” is due 20") and listed.endswith("09:00 JST.")
+
+
+@pytest.mark.parametrize("how", ["press", "reply"])
+async def test_a_jobs_question_takes_a_press_or_a_reply_but_no_plain_text(telegram, start, how):
+    await start(scripted)
+    telegram.write("spawn ask")
+    assert sorted(await telegram.said(2)) == ["Go on?", "echo spawn ask"]
+    asked = telegram.sent[telegram.texts.index("Go on?")]
+    telegram.write("yes")
+    assert (await telegram.said(3))[2] == "echo yes"
+    if how == "press":
+        telegram.press(asked, "yes")
+    else:
+        telegram.write("Yes", reply_to_message=asked["message"])
+    assert (await telegram.said(4))[3] == "echo chose yes"
+
+
+async def test_an_operators_question_is_only_a_wait_and_no_text_answers_it(telegram, start):
+    inbox = await start(scripted)
+    telegram.write("approve")
+    async with await inbox.updates("telegram:11", after=0) as updates:
+        await anext(update async for update in updates if update.type == "question.asked")
+    for text in ("yes", "/queue"):
+        telegram.write(text)
+    await until(lambda: telegram.texts)
+    (told,) = telegram.texts
+    assert told.startswith("I am waiting for an operator's answer") and "secret" not in told
+    assert "1 message queued" in told
