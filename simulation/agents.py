@@ -9,11 +9,22 @@ from simulation import ledger as books
 from simulation.damage import ROOM_BYTES
 from simulation.ledger import Ledger, Promise
 from simulation.surfaces import check_items
-from simulation.weather import VICTIM, Weather
-from turnlane import NoAnswer, NotDone, Outgoing, Reply, RetryLater, Turn, Uncertain, Undeliverable
-from turnlane.core.types import IfUncertain, Message
+from simulation.weather import HELPER, VICTIM, Weather
+from turnlane import (
+    Invalid,
+    NoAnswer,
+    NotDone,
+    Outgoing,
+    QueueFull,
+    Reply,
+    RetryLater,
+    Turn,
+    Uncertain,
+    Undeliverable,
+)
+from turnlane.core.types import Audience, IfUncertain, Message
 
-KEPT, ONCE, MOVING, HELD, FIXED, TRUE = Promise
+KEPT, ONCE, MOVING, HELD, FIXED, TRUE, WAITS = Promise
 
 #: A step's name says what it does when uncertain, so that every attempt says the same.
 STEPS: dict[str, IfUncertain | None] = {
@@ -86,6 +97,7 @@ class Agents:
 
     async def _work(self, turn: Turn, record: books.Turn) -> None:
         names = self.random.sample(list(STEPS), len(STEPS))
+        questions = self.random.sample(range(3), 3)
         for _ in range(self.random.randrange(7)):
             await self._think()
             draw = self.random.random()
@@ -98,15 +110,31 @@ class Agents:
             elif draw < 0.8 and names:
                 await self._step(turn, record, names.pop())
             elif draw < 0.88:
-                await self._ask(turn)
+                await self._ask_some(turn, questions)
             elif draw < 0.95:
                 await turn.emit("tool", None)
             else:
                 items = await turn.history(limit=5)
                 if not record.deleted:
                     check_items(self.ledger, self.ledger.conversation(turn.conversation), items)
+        is_job = self.ledger.conversation(turn.conversation).job
+        if not (is_job or self.weather.calm) and self.random.random() < self.weather.timers:
+            self.ledger.calls += 1
+            await self._schedule(turn)
+        if self.random.random() < self.weather.jobs:
+            self.ledger.calls += 1
+            await self._delegate(turn)
         if self._trouble():
             await self._misbehave()
+
+    async def _ask_some(self, turn: Turn, numbers: list[int]) -> None:
+        """One question, or now and then two side by side."""
+        if len(numbers) > 1 and self.random.random() < 0.2:
+            async with asyncio.TaskGroup() as both:
+                both.create_task(self._ask(turn, numbers.pop()))
+                both.create_task(self._ask(turn, numbers.pop()))
+        elif numbers:
+            await self._ask(turn, numbers.pop())
 
     async def _misbehave(self) -> None:
         draw = self.random.random()
@@ -159,11 +187,41 @@ class Agents:
             self.check(same, FIXED, "{!r} gave {!r}, then {!r}", name, step.result, result)
             step.result = result
 
-    async def _ask(self, turn: Turn) -> None:
-        text = f"{turn.messages[0].id} question {self.random.randrange(2)}?"
-        with suppress(NoAnswer):
-            answer = await turn.ask("q", text, timeout=self.random.choice([0.5, 5, None]))
+    async def _ask(self, turn: Turn, number: int) -> None:
+        """An attempt asks each text once at most, so a text stands for one question of the turn."""
+        audience: Audience = "operator" if number == 2 else "person"
+        text = f"{turn.messages[0].id} question {number} for the {audience}?"
+        timeout = self.random.choice([0.5, 5, 60, None])
+        try:
+            async with asyncio.timeout(self.random.choice([2, None, None, None])):
+                answer = await turn.ask("q", text, timeout=timeout, audience=audience)
+        except (NoAnswer, TimeoutError):
+            if self._trouble():
+                raise
+        else:
             self.check(answer == f"yes to {text}", ONCE, "{!r} answered {!r}", answer, text)
+
+    async def _schedule(self, turn: Turn) -> None:
+        name = f"{self.random.choice(['once', 'nudge'])} {turn.id}"
+        after, unless = self.random.choice([0, 1, 20]), name.startswith("nudge")
+        await turn.schedule(name, f"timer {name}", after=after, unless_message=unless)
+
+    async def _delegate(self, turn: Turn) -> None:
+        """Start a job, or join one: its own, or one that any other turn has started."""
+        chat = self.ledger.conversation(turn.conversation)
+        id = self.random.choice([None, None, *list(chat.jobs)[-2:]])
+        if id is None and not self.weather.calm:
+            with suppress(Invalid, QueueFull):
+                name, agent = f"job {self.random.randrange(2)}", self.random.choice([None, HELPER])
+                id = (await turn.spawn(name, "task", agent=agent)).id
+        if (job := chat.jobs.get(id or "")) and self.random.random() < 0.6:
+            job.is_joined = True
+            result = await turn.join(job.id)
+            is_erased = self.ledger.conversation(job.id).deletions
+            true = result.outcome == job.outcome and (is_erased or result.text == (job.reply or ""))
+            self.check(true, WAITS, "joining {} gave {}", job.id, result)
+            left = job.event and job.event.state in books.UNREAD
+            self.check(not left, WAITS, "{} was joined, and its event is still to come", job.id)
 
     async def render(self, key: str, notices: list[Any], dropped: int) -> str | None:
         entry = self.ledger.entries[notices[-1]["data"]]
@@ -182,6 +240,7 @@ class Agents:
             same = self.ledger.outgoing[id] == text
             self.check(same, ONCE, "the outbox id {} was used for two texts", id)
         self.ledger.outgoing[id] = text
+        self.check("for the operator" not in text, WAITS, "{!r} went to the person", text)
         if self.weather.calm or self.random.random() >= self.weather.delivery_trouble:
             self.ledger.accepted.add(id)
             return

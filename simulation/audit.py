@@ -3,11 +3,12 @@
 from typing import Any
 
 from simulation.ledger import UNREAD, Conversation, Entry, Lane, Ledger, Promise, Turn
+from simulation.waiting import SOURCES, WaitingAudit, is_firing
 from simulation.weather import RETENTION_S
 from turnlane import RetryLater
 from turnlane.core.types import Update
 
-KEPT, ONCE, MOVING, HELD, FIXED, TRUE = Promise
+KEPT, ONCE, MOVING, HELD, FIXED, TRUE, WAITS = Promise
 AFTER_DELETE = ("lane.freed", "turn.ending")
 
 
@@ -17,6 +18,7 @@ class Audit:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self.check = ledger.check
+        self.waiting = WaitingAudit(ledger)
 
     def committed(self, log: Any) -> None:
         chat = self.ledger.conversation(log.conversation)
@@ -26,21 +28,29 @@ class Audit:
         )
         self.check(first == chat.seq + 1 or forgotten, KEPT, "{} jumps to seq {}", chat.id, first)
         chat.seq, chat.exists = log.seq, chat.exists or log.updates[0].type not in AFTER_DELETE
+        self.waiting.begin(log.updates)
         for seq, update in enumerate(log.updates, first):
             chat.log[seq] = update.type
             if self.ledger.trace:
                 fields = {n: v for n in update.__struct_fields__[4:] if (v := getattr(update, n))}
                 self.ledger.trace(f"    {chat.id} #{seq} {update.type} {fields}")
-            if follow := getattr(self, update.type.replace(".", "_"), None):
-                follow(chat, chat.lane(update.lane or "main"), update)
+            for follower in (self, self.waiting):
+                if follow := getattr(follower, update.type.replace(".", "_"), None):
+                    follow(chat, chat.lane(update.lane or "main"), update)
+        self.waiting.end(chat)
 
     def saved(self, conversation: Any) -> None:
         """Bulk work goes on after its caller has gone, and is still what they asked for."""
         chat = self.ledger.conversation(conversation.id)
         chat.carried = {*(chat.carried or ()), *(+self.ledger.asked)} if conversation.bulk else None
+        if chat.job and conversation.job:
+            chat.job.ended = conversation.job.outcome
 
     def _asked(self, *request: str) -> bool:
         return self.ledger.asked[request] > 0
+
+    def _resumed_from_above(self, chat: Conversation) -> bool:
+        return any(self._asked("resume jobs", above.id) for above in chat.lineage[1:])
 
     def _admit(self, chat: Conversation, lane: Lane, entry: Entry, update: Update) -> None:
         expired = self.ledger.age() - entry.born >= RETENTION_S
@@ -92,6 +102,8 @@ class Audit:
         entry = chat.entries[str(update.message)]
         held = entry.state == "held" or entry.owed_hold
         self.check(not held, HELD, "{} should have stayed held, and was read", entry.name)
+        passes = not lane.paused or is_firing(entry)
+        self.check(passes, HELD, "{} was read in a paused lane", entry.name)
         self._change(chat, update, "read")
         turn = entry.turn = chat.turns[str(update.turn)]
         fresh = turn.state == "running" and turn.attempt == 1
@@ -107,11 +119,15 @@ class Audit:
         chat.transcript[position] = text
 
     def event_queued(self, chat: Conversation, lane: Lane, update: Update) -> None:
-        self._admit(chat, lane, self.ledger.entries[str(update.event)], update)
+        if update.source in SOURCES:
+            self._admit(chat, lane, self.waiting.new_event(chat, update), update)
+        else:
+            self._admit(chat, lane, self.ledger.entries[str(update.event)], update)
 
     def event_replaced(self, chat: Conversation, lane: Lane, update: Update) -> None:
         entry = self._change(chat, update, "replaced")
         asked = self._asked("push", entry.push.get("key") or "no key")
+        asked = self.waiting.may_retract(chat, entry) if update.source in SOURCES else asked
         self.check(asked, KEPT, "nobody replaced or retracted {}", entry.name)
 
     event_retracted = event_replaced
@@ -133,8 +149,12 @@ class Audit:
 
     def turn_started(self, chat: Conversation, lane: Lane, update: Update) -> None:
         id, last = str(update.turn), lane.turn
+        if last and lane.live and last.id == id and self.waiting.may_go_on(last):
+            last.state = "again"
         self.check(not lane.live, ONCE, "{} started beside another attempt in its lane", id)
-        self.check(not lane.paused, HELD, "{} started in a paused lane", id)
+        entries = lane.unread.values() if update.attempt == 1 or not last else last.entries
+        for_timer = not self.ledger.holds and any(e.push.get("source") == "timer" for e in entries)
+        self.check(for_timer or not lane.paused, HELD, "{} started in a paused lane", id)
         if update.attempt == 1:
             self.check(id not in chat.turns, ONCE, "{} started twice", id)
             self.check(not last or last.state != "again", KEPT, "{} passed a pending attempt", id)
@@ -166,7 +186,8 @@ class Audit:
 
     def turn_resumed(self, chat: Conversation, lane: Lane, update: Update) -> None:
         turn = chat.turns[str(update.turn)]
-        self.check(self._asked("resume", chat.id, turn.lane), HELD, "nobody resumed {}", turn.id)
+        asked = self._asked("resume", chat.id, turn.lane) or self._resumed_from_above(chat)
+        self.check(asked, HELD, "nobody resumed {}", turn.id)
         self.check(turn.state == "interrupted", ONCE, "{} was resumed when {}", turn.id, turn.state)
         turn.state = "again"
 
@@ -187,11 +208,13 @@ class Audit:
         turn.state = "completed"
         if reply := turn.replies.get(turn.attempt):
             self._append(chat, update, reply)
+        if reply and not chat.job:
             row = next(reversed(chat.outbox), None)
             self.check(row and not chat.outbox[row], KEPT, "{} has no outbox row", turn.id)
             chat.outbox[row or ""] = reply
 
     def outbox_queued(self, chat: Conversation, lane: Lane, update: Update) -> None:
+        self.check(not chat.job, WAITS, "the job {} wrote to the outside", chat.id)
         chat.outbox[str(update.outgoing)] = None
 
     def outbox_delivered(self, chat: Conversation, lane: Lane, update: Update) -> None:
@@ -207,18 +230,6 @@ class Audit:
         reply = chat.outbox.pop(str(update.outgoing))
         self.check(reply is None, KEPT, "the reply {!r} was dropped", reply)
 
-    def question_asked(self, chat: Conversation, lane: Lane, update: Update) -> None:
-        lane.questions.add(str(update.question))
-
-    def question_closed(self, chat: Conversation, lane: Lane, update: Update) -> None:
-        lane.questions.discard(str(update.question))
-
-    def question_answered(self, chat: Conversation, lane: Lane, update: Update) -> None:
-        id = str(update.question)
-        self.check(id in lane.questions, ONCE, "{} was answered when closed", id)
-        self.check(self._asked("answer", chat.id, id), HELD, "nobody answered {}", id)
-        lane.questions.discard(id)
-
     def step_resolved(self, chat: Conversation, lane: Lane, update: Update) -> None:
         asked = self._asked("resolve", chat.id, str(update.step), str(update.outcome))
         self.check(asked, ONCE, "nobody resolved {} as {}", update.step, update.outcome)
@@ -231,7 +242,7 @@ class Audit:
         lane.paused = True
 
     def lane_unpaused(self, chat: Conversation, lane: Lane, update: Update) -> None:
-        asked = self._asked("unpause", chat.id, str(update.lane))
+        asked = self._asked("unpause", chat.id, str(update.lane)) or self._resumed_from_above(chat)
         self.check(asked, HELD, "no person ended the pause of {} {}", chat.id, update.lane)
         lane.paused = False
 
@@ -239,7 +250,8 @@ class Audit:
         lane.haunted = False
 
     def conversation_deleted(self, chat: Conversation, lane: Lane, update: Update) -> None:
-        self.check(self._asked("delete", chat.id), KEPT, "nobody deleted {}", chat.id)
+        asked = self._asked("delete", chat.id) or (chat.job and chat.job.is_orphan)
+        self.check(asked, KEPT, "nobody deleted {}", chat.id)
         for entry in chat.entries.values():
             entry.state, entry.version = "deleted", entry.version + 1
         for turn in chat.turns.values():
@@ -249,3 +261,4 @@ class Audit:
             name: Lane(haunted=old.live or old.haunted) for name, old in chat.lanes.items()
         }
         chat.entries, chat.turns, chat.transcript, chat.outbox = {}, {}, {}, {}
+        chat.timers, chat.jobs = {}, {}

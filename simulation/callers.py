@@ -11,7 +11,7 @@ from simulation.weather import RETENTION_S, Weather, policy_fields
 from turnlane import Inbox, TurnlaneError
 from turnlane.core.types import Message, Resolution, Status
 
-KEPT, ONCE, MOVING, HELD, FIXED, TRUE = Promise
+KEPT, ONCE, MOVING, HELD, FIXED, TRUE, WAITS = Promise
 
 #: Refusals that say nothing of whether the command happened.
 UNANSWERED = ("store_unavailable", "shutting_down")
@@ -30,6 +30,9 @@ MIX = {
     "attend": 4,
     "push": 14,
     "push_again": 3,
+    "schedule": 3,
+    "unschedule": 0.7,
+    "end_job": 0.7,
     "set_policy": 0.5,
     "reset": 0.2,
     "delete": 0.2,
@@ -83,6 +86,7 @@ class Caller:
         """Mostly one that is unread, and otherwise one of the last few, in whatever state."""
         chat, lane = self._place()
         unread = [entry for entry in chat.lane(lane).unread.values() if entry.kind == kind]
+        unread = [entry for entry in unread if "source" not in entry.push]  # a timer's or a job's
         if unread and self.random.random() < 0.7:
             return self.random.choice(unread)
         skip = self.random.randrange(6)
@@ -165,13 +169,16 @@ class Caller:
         lane, queue = chat.lane(name), self.random.choice(["hold", "hold", "keep", "discard"])
         turn = lane.turn.id if lane.turn and self.random.random() < 0.3 else None
         states = {"hold": ("queued",), "keep": (), "discard": UNREAD}[queue]
-        asks: list[Request] = [(queue, chat.id)]
+        asks: list[Request] = [(queue, chat.id), ("stop", chat.id)]
+        for job in chat.jobs.values():
+            job.may_be_quiet = job.may_be_cancelled = True
         call = self.call("stop", chat.id, lane=name, turn=turn, queue=queue, asks=asks)
         await self._changes([] if turn or chat.damaged else lane.messages(*states), call, HELD)
 
     async def resume(self, place: tuple[Conversation, str] | None = None) -> Any:
         chat, lane = place or self._place()
         asks: list[Request] = [("resume", chat.id, lane), ("unpause", chat.id, lane)]
+        asks.append(("resume jobs", chat.id))
         return await self.call("resume", chat.id, lane=lane, asks=asks)
 
     async def release(self, place: tuple[Conversation, str] | None = None) -> Any:
@@ -184,18 +191,20 @@ class Caller:
         """Look at the status, and answer or resolve whatever it shows."""
         chat = chat or self._place()[0]
         id, wanted = chat.id, any(lane.questions or lane.paused for lane in chat.lanes.values())
-        if not wanted:
+        if not (wanted or chat.jobs):
             return
         status = await self.call("status", id, asks=[])
         for lane in status.lanes.values() if isinstance(status, Status) else ():
             for question in lane.questions:
-                asks: list[Request] = [("answer", id, question.id)]
-                await self.call("answer", id, question.id, f"yes to {question.text}", asks=asks)
+                asks: list[Request] = [("answer", chat.root.id, question.id)]
+                await self.call(
+                    "answer", chat.root.id, question.id, f"yes to {question.text}", asks=asks
+                )
             for step in lane.uncertain:
                 outcome: Resolution = self.random.choice(["done", "not_done", "unknown"])
                 asks = [("resolve", id, step.id, outcome)]
                 result = "by hand" if outcome == "done" else None
-                await self.call("resolve", id, step.id, outcome, result=result, asks=asks)
+                await self.call("resolve", chat.root.id, step.id, outcome, result=result, asks=asks)
 
     async def push(self) -> None:
         chat, lane = self._place()
@@ -239,6 +248,36 @@ class Caller:
             self.check(not (was_read and traceless), FIXED, "{} retracted what was read", name)
         for version in versions if fresh and not options.get("deferred") else ():
             self.check(version.state != "queued", FIXED, "{} left {} unread", name, version.name)
+
+    async def schedule(self) -> None:
+        chat, lane = self._place()
+        name = self.random.choice(["once", "once", "nudge", "rule"])
+        when: dict[str, Any] = {"after": self.random.choice([0, 0.5, 3, 20])}
+        when = {"cron": "* * * * *"} if name == "rule" else when
+        when |= {"lane": lane, "unless_message": name == "nudge"}
+        before, seq = chat.timers.get(name), chat.seq
+        timer = await self.call("schedule", chat.id, name, f"timer {name}", asks=[("set",)], **when)
+        stored = chat.seq != seq and (before is None or chat.timers.get(name) is not before)
+        self.check(isinstance(timer, str) or stored, KEPT, "the timer {!r} was not set", name)
+
+    async def unschedule(self, timer: tuple[Conversation, str] | None = None) -> None:
+        chat = self._place()[0]
+        chat, name = timer or (chat, self.random.choice([*chat.timers, "once"]))
+        before = chat.timers.get(name)
+        if not await self.call("unschedule", chat.id, name, asks=[("unschedule", chat.id, name)]):
+            left = before and before is chat.timers.get(name) and (before.due or before.is_unread)
+            self.check(not left, WAITS, "the timer {!r} was not cancelled", name)
+
+    async def end_job(self) -> None:
+        """Cancel one from its root, or stop or delete its own conversation."""
+        root = chat = self._place()[0]
+        while chat.jobs and (chat is root or self.random.random() < 0.5):
+            chat = self.ledger.conversation(self.random.choice(list(chat.jobs)[-3:]))
+        if chat.job:
+            chat.job.may_be_cancelled = True
+            method = self.random.choice(["cancel_job", "cancel_job", "stop", "delete"])
+            arguments = (root.id, chat.id) if method == "cancel_job" else (chat.id,)
+            await self.call(method, *arguments, asks=[(method, chat.id)])
 
     async def set_policy(self) -> None:
         fields = policy_fields(self.random, 2)

@@ -8,79 +8,114 @@ from simulation.ledger import Conversation, Ledger, Promise
 from simulation.workers import Worker
 from turnlane.core.types import LaneStatus, Status
 
-KEPT, ONCE, MOVING, HELD, FIXED, TRUE = Promise
+KEPT, ONCE, MOVING, HELD, FIXED, TRUE, WAITS = Promise
 
 #: No wait of the engine's own is this long. Anything that moves starts the count again.
 STRANDED_S = 300.0
 FIRST_LOOK_S = 1.0
+#: A timer that is due later than this was set before the clock went back.
+SOON_S = 30.0
 #: Each round of a person's actions finishes something, so a backlog needs only so many.
 ROUNDS = 500
 
 
 async def settle(ledger: Ledger, workers: list[Worker], *, without: str | None = None) -> None:
-    """Finish every conversation, or all but one."""
-    finished = {without} if without else set()
+    """Finish every conversation, or all but one and its jobs."""
+    finished: set[str] = set()
     for _ in range(ROUNDS):
-        caller, statuses = await _come_to_rest(ledger, workers, finished)
+        caller, statuses = await _come_to_rest(ledger, workers, finished, without)
         if caller is None or not statuses or ledger.broken:
             return
         for status in statuses:
-            if not await _act(caller, status):
-                await _read_back(caller, ledger.conversation(status.id))
+            if not await _act(caller, status) and not status.jobs:
+                await _read_back(caller, status)
                 finished.add(status.id)
     ledger.check(False, MOVING, "a person's actions never finished the work")
 
 
 async def serve_the_others(ledger: Ledger, workers: list[Worker], victim: str) -> None:
     """While one conversation is still damaged, each other one takes a new message and finishes."""
-    caller, _ = await _come_to_rest(ledger, workers, {victim})
+    caller, _ = await _come_to_rest(ledger, workers, set(), victim)
     for chat in list(ledger.conversations.values()) if caller else ():
-        if caller and chat.id != victim:
+        if caller and chat.id != victim and not chat.job:
             await caller.send((chat, "main"))
     await settle(ledger, workers, without=victim)
 
 
 async def _come_to_rest(
-    ledger: Ledger, workers: list[Worker], finished: set[str]
+    ledger: Ledger, workers: list[Worker], finished: set[str], without: str | None
 ) -> tuple[Caller | None, list[Status]]:
     """Wait until nothing will happen by itself. No worker is restarted to get there."""
+
+    def chats() -> list[Conversation]:
+        return [chat for chat in ledger.conversations.values() if chat.root.id != without]
+
+    def position() -> int:
+        return sum(chat.seq for chat in chats())
+
     quiet_s, pause_s, restless = 0.0, FIRST_LOOK_S, "no worker serves"
-    chats = [c for c in ledger.conversations.values() if not (c.damaged and c.id in finished)]
     while quiet_s < STRANDED_S and not ledger.broken:
-        progress = sum(chat.seq for chat in chats)
+        progress = position()
         await asyncio.sleep(pause_s)
         well = [w for w in workers if w.serving and not (w.leaving or w.process.frozen)]
-        if well and len(well) == len(workers) and progress == sum(chat.seq for chat in chats):
-            ids = [chat.id for chat in chats if chat.exists and chat.id not in finished]
-            statuses = [await well[0].caller.call("status", id, asks=[]) for id in ids]
-            restless = next(filter(None, map(_why_restless, statuses)), "")
+        if well and len(well) == len(workers) and progress == position():
+            caller = well[0].caller
+            ids = [chat.id for chat in chats() if chat.exists and chat.id not in finished]
+            statuses = [await caller.call("status", id, asks=[]) for id in ids]
+            restless = next(filter(None, (_why_restless(ledger, each) for each in statuses)), "")
+            restless = restless or _why_jobs_are_restless(chats(), statuses)
             restless = restless or (
                 "" if all(w.caller.inbox.healthy for w in well) else "unhealthy"
             )
-            if not (restless or +ledger.asked) and progress == sum(chat.seq for chat in chats):
-                return well[0].caller, statuses
-        moved = progress != sum(chat.seq for chat in chats)
+            for chat in chats():
+                if "rule" in chat.timers:  # it would be taken for progress, for ever
+                    await caller.unschedule((chat, "rule"))
+            if not (restless or +ledger.asked) and progress == position():
+                return caller, statuses
+        moved = progress != position()
         quiet_s, pause_s = (0, FIRST_LOOK_S) if moved else (quiet_s + pause_s, 2 + quiet_s / 2)
     ledger.check(False, MOVING, "stranded: {}", restless or +ledger.asked)
     return None, []
 
 
-def _why_restless(status: Status | str) -> str:
+def _why_restless(ledger: Ledger, status: Status | str) -> str:
     if isinstance(status, str):
         return f"a status is {status}"
     for name, lane in status.lanes.items():
         if lane.state in ("running", "waiting"):
             return f"{status.id} {name} is {lane.state} ({lane.waiting_for}, due {lane.due})"
+        if any(each.due and each.due.timestamp() < ledger.now() for each in lane.questions):
+            return f"{status.id} {name} has a question that is past its deadline"
+    if status.timers and status.timers[0].due.timestamp() < ledger.now() + SOON_S:
+        return f"{status.id} has a timer that does not fire"
     return f"{status.id} has an outbox that does not drain" if status.outbox.pending else ""
+
+
+def _why_jobs_are_restless(chats: list[Conversation], statuses: list[Status]) -> str:
+    """What passes between a job and its parent shows in no status until it has arrived."""
+    for chat in chats:
+        job = chat.job
+        if job and job.is_orphan and chat.exists:
+            return f"the job {chat.id} has not been erased"
+        if job and not (job.is_orphan or job.outcome) and (job.ended or not chat.exists):
+            return f"the job {chat.id} has not begun, or has not reported"
+    lanes = [lane for status in statuses for lane in status.lanes.values()]
+    needs_nobody = not any(lane.state not in ("idle", "joining") or lane.paused for lane in lanes)
+    is_open = any(status.jobs for status in statuses)
+    return "a job is open, and nothing will end it" if is_open and needs_nobody else ""
 
 
 async def _act(caller: Caller, status: Status) -> bool:
     """Do what each lane says that a person can. False if none says anything."""
     chat, acted = caller.ledger.conversation(status.id), False
-    for name, lane in status.lanes.items():
+    if chat.seq != status.seq:
+        return True  # one of its jobs has been acted on since
+    for name, lane in () if chat.job and chat.job.ended else status.lanes.items():
         _check_reasons(caller.ledger, chat, lane, status)
         if lane.state in ("asking", "blocked"):
             await caller.attend(chat)
+        elif chat.job and (lane.state == "interrupted" or lane.paused):
+            await caller.resume((chat.root, chat.id))
         elif lane.state == "interrupted":
             await caller.resume((chat, name))
         elif lane.held or lane.paused:
@@ -99,6 +134,7 @@ def _check_reasons(ledger: Ledger, chat: Conversation, lane: LaneStatus, status:
         quiet = not entry.push["wake"] if entry.push else not status.policy.follow
         reasons = {
             "wake": entry.kind != "message" and quiet,
+            "turn": lane.state == "joining",
             "resolution": lane.state == "blocked",
             "person": entry.state == "held" or lane.paused or lane.state == "asking",
         }
@@ -107,11 +143,13 @@ def _check_reasons(ledger: Ledger, chat: Conversation, lane: LaneStatus, status:
         ledger.check(true, MOVING, what, entry.name, shown.waiting_for, lane.state)
 
 
-async def _read_back(caller: Caller, chat: Conversation) -> None:
+async def _read_back(caller: Caller, status: Status) -> None:
     """All that was acknowledged is there, as it was read and answered."""
+    chat = caller.ledger.conversation(status.id)
     page = await caller.inbox.transcript(chat.id, limit=1000)
     surfaces.check_items(caller.ledger, chat, page.items)
     whole = page.next is not None or len(page.items) == len(chat.transcript)
+    whole = whole or chat.seq != status.seq
     caller.check(whole, KEPT, "the transcript of {} has lost items", chat.id)
     messages = [entry for entry in chat.entries.values() if entry.kind == "message"]
     for entry in caller.random.sample(messages, min(len(messages), 5)):

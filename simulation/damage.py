@@ -23,6 +23,9 @@ _ROWS = {
     "items": _OWN,
     "destinations": _OWN,
     "outbox": f"{_OWN} AND closed IS NULL",
+    "questions": _OWN,
+    "timers": _OWN,
+    "jobs": _OWN,
     "troubles": _OWN,
 }
 _GARBAGE = b"?"

@@ -6,6 +6,7 @@ It shares no code with the core. `audit` keeps it, and everything else checks ag
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import Enum
 from typing import Any
 
@@ -19,6 +20,7 @@ class Promise(Enum):
     HELD = "Nothing held is sent without a person"
     FIXED = "What the agent has read never changes"
     TRUE = "The status is true"
+    WAITS = "Waiting needs no process"
 
 
 @dataclass(slots=True)
@@ -74,6 +76,47 @@ class Turn:
     errors: dict[int, type[Exception]] = field(default_factory=dict)
     steps: dict[str, Step] = field(default_factory=dict)
     deleted: bool = False
+    #: The questions that its latest attempt has asked and the jobs that it has joined, while open.
+    waits: set[str] = field(default_factory=set)
+    #: What has ended a wait since the last one began: "answer" or "other".
+    woken: set[str] = field(default_factory=set)
+    #: The texts of its answered questions, and the names of the timers and jobs that it has made.
+    done: set[str] = field(default_factory=set)
+
+
+@dataclass(slots=True)
+class Timer:
+    """Its name's first word says what kind it is: "once", "nudge" or "rule"."""
+
+    #: For a rule that has fired, only a time before its next. `None` if it will not fire again.
+    due: datetime | None
+    firing: Entry | None = None
+
+    @property
+    def is_unread(self) -> bool:
+        return self.firing is not None and self.firing.state in UNREAD
+
+
+@dataclass(slots=True)
+class Job:
+    id: str
+    parent: "Conversation"
+    has_begun: bool = False
+    reply: str | None = None
+    #: How it has ended by its own account, and as its parent has been told.
+    ended: str | None = None
+    outcome: str | None = None
+    event: Entry | None = None
+    #: Somebody has asked for something that cancels it, or for a Stop, which does so quietly.
+    may_be_cancelled: bool = False
+    may_be_quiet: bool = False
+    is_joined: bool = False
+
+    @property
+    def is_orphan(self) -> bool:
+        """Whether a conversation above it has been deleted."""
+        above = self.parent.job
+        return self.id not in self.parent.jobs or (above is not None and above.is_orphan)
 
 
 @dataclass(slots=True)
@@ -81,7 +124,8 @@ class Lane:
     turn: Turn | None = None
     paused: bool = False
     unread: dict[str, Entry] = field(default_factory=dict)
-    questions: set[str] = field(default_factory=set)
+    #: The text of each open question of its own turn, by id.
+    questions: dict[str, str] = field(default_factory=dict)
     #: An attempt from before a Delete, which has yet to exit.
     haunted: bool = False
 
@@ -112,6 +156,19 @@ class Conversation:
     outbox: dict[str, str | None] = field(default_factory=dict)
     #: The type of each update, by its `seq`.
     log: dict[int, str] = field(default_factory=dict)
+    timers: dict[str, Timer] = field(default_factory=dict)
+    #: The jobs that it has started, and the one that it is.
+    jobs: dict[str, Job] = field(default_factory=dict)
+    job: Job | None = None
+
+    @property
+    def lineage(self) -> list["Conversation"]:
+        """Itself, and each conversation above it."""
+        return [self, *self.job.parent.lineage] if self.job else [self]
+
+    @property
+    def root(self) -> "Conversation":
+        return self.lineage[-1]
 
     def lane(self, name: str) -> Lane:
         return self.lanes.get(name) or self.lanes.setdefault(name, Lane())
@@ -136,6 +193,7 @@ class Ledger:
         self.troubled: set[object] = set()
         #: The most that any clock can have advanced: retention is measured against it.
         self.age: Callable[[], float] = lambda: 0.0
+        self.now: Callable[[], float] = lambda: 0.0
         self.calls = 0
         self.broken: tuple[Promise, str] | None = None
         self._names = 0

@@ -15,16 +15,18 @@ from unittest import mock
 from simulation.store import Transaction
 from simulation.weather import Weather
 from simulation.world import Outcome, run
-from turnlane import AlreadyRead, StoreUnavailable
-from turnlane.core.events import subjects
+from turnlane import AlreadyRead, StoreUnavailable, Turn
+from turnlane.core.events import firings, subjects, timers
 from turnlane.core.events.push import Push
+from turnlane.core.jobs.parents import JobEnded
 from turnlane.core.lanes import forecast, holding, lines
 from turnlane.core.lanes.sending import Send, Withdraw
 from turnlane.core.machine.command import AttemptCommand
 from turnlane.core.machine.state import State
-from turnlane.core.machine.tables import RECEIPTS, SUBJECTS
+from turnlane.core.machine.tables import JOBS, RECEIPTS, SUBJECTS
 from turnlane.core.reads import lookups, views
 from turnlane.core.records import TurnRow
+from turnlane.core.turns import parking
 from turnlane.core.turns.steps import BeginStep
 from turnlane.core.workers.recovery import ColdStart
 from turnlane.runtime.agenda import Agenda
@@ -49,7 +51,11 @@ class Fault:
         """The first seed to break a promise with the fault planted, of those that are quick."""
         seeds = (n for n in range(1, SEEDS + 1) if Weather.draw(Random(n)).crowd == 1)
         real = getattr(self.owner, self.name)
-        with mock.patch.object(self.owner, self.name, lambda *given: self.wrapper(real, *given)):
+
+        def faulty(*arguments: Any, **keywords: Any) -> Any:
+            return self.wrapper(real, *arguments, **keywords)
+
+        with mock.patch.object(self.owner, self.name, faulty):
             return next((each for each in map(run, seeds) if each.broken), None)
 
 
@@ -159,6 +165,49 @@ def silent_death(real: Wrapper, tasks: Tasks, *arguments: Any) -> None:
 @plant(State, "leave_pending")
 def dropped_remainder(real: Wrapper, state: State, work: Any) -> None:
     """Stop holds only as many messages as one commit takes"""
+
+
+@plant(parking, "is_only_waiting")
+def never_parked(real: Wrapper, *arguments: Any) -> bool:
+    """A restart cuts a turn that was only waiting for an answer"""
+    return False
+
+
+@plant(Turn, "_occurrence")
+def new_identity(real: Wrapper, turn: Turn, call: str) -> Any:
+    """Each attempt's question is a new one, with a new id and a new deadline"""
+    return real(turn, f"{call} {turn.attempt}")
+
+
+@plant(timers, "_advance")
+def firing_again(real: Wrapper, state: State, timer: Any, due: float) -> Any:
+    """A timer is not advanced in the commit that fires it"""
+    missed = real(state, timer, due)
+    timer.due = timer.due or due
+    return missed
+
+
+@plant(firings, "cancel_nudges")
+def late_nudge(real: Wrapper, state: State) -> None:
+    """A nudge is sent although the person has written"""
+
+
+@plant(JobEnded, "apply")
+def repeated_result(real: Wrapper, ended: JobEnded, state: State) -> None:
+    """A job's result comes twice, when its relay is delivered again"""
+    if (job := state.get(JOBS, state.id, ended.id)) and job.outcome:
+        job.outcome = None
+    real(ended, state)
+
+
+@plant(parking, "end_wait")
+def lost_wake(real: Wrapper, state: State, lane: Any, wait: Any, **how: Any) -> None:
+    """A job ends while its parent is parked, and nothing starts the parent"""
+    if lane.parked and not wait.question:
+        lane.waits.remove(wait)
+        state.touch(lane)
+    else:
+        real(state, lane, wait, **how)
 
 
 def main() -> int:

@@ -71,6 +71,7 @@ class Disk:
             raise Conflict(str(error)) from None
         database.execute("COMMIT")
         self.commits += 1
+        self.audit.waiting.written(writes)
         for log in writes.inserts.get(UPDATES, ()):
             self.audit.committed(log)
         for conversation in writes.upserts.get(CONVERSATIONS, ()):

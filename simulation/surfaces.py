@@ -1,9 +1,10 @@
 """Compares what the inbox shows with the ledger."""
 
 from simulation.ledger import Conversation, Entry, Lane, Ledger, Promise
+from simulation.waiting import is_firing
 from turnlane.core.types import Item, LaneStatus, Message, Status, Summary
 
-KEPT, ONCE, MOVING, HELD, FIXED, TRUE = Promise
+KEPT, ONCE, MOVING, HELD, FIXED, TRUE, WAITS = Promise
 
 _ENTRY_STATE = {"running": "read", "again": "read", "completed": "answered"}
 
@@ -14,14 +15,20 @@ def check_status(ledger: Ledger, status: Status) -> None:
     if status.seq == chat.seq and not (chat.damaged or chat.carried is not None):
         pending = status.outbox.pending
         ledger.check(pending == len(chat.outbox), TRUE, "{} miscounts its outbox", chat.id)
+        timers = {name for name, timer in chat.timers.items() if timer.due}
+        jobs = {id for id, job in chat.jobs.items() if not job.outcome}
+        listed = {timer.name for timer in status.timers}, {job.id for job in status.jobs}
+        ledger.check(listed == (timers, jobs), WAITS, "{} lists {}", chat.id, listed)
         for name, lane in chat.lanes.items():
             if shown := status.lanes.get(name):
-                _check_lane(ledger, f"{chat.id} {name}", lane, shown)
+                _check_lane(ledger, chat, f"{chat.id} {name}", lane, shown)
             else:
                 ledger.check(not lane.unread, KEPT, "{} does not show {}", chat.id, name)
 
 
-def _check_lane(ledger: Ledger, name: str, lane: Lane, shown: LaneStatus) -> None:
+def _check_lane(
+    ledger: Ledger, chat: Conversation, name: str, lane: Lane, shown: LaneStatus
+) -> None:
     check, what = ledger.check, "{} shows {} {}, and has {}"
     entries = {id: entry.state for id, entry in lane.unread.items()}
     listed = {entry.id: entry.state for entry in shown.queue}
@@ -32,16 +39,25 @@ def _check_lane(ledger: Ledger, name: str, lane: Lane, shown: LaneStatus) -> Non
     check(shown.paused == lane.paused, TRUE, what, name, "paused", shown.paused, lane.paused)
     for entry in shown.queue:
         check(entry.waiting_for, MOVING, "{} does not say what it waits for", entry.id)
-    turn = lane.turn.state if lane.turn else None
-    if lane.live:
+    turn, has_ended = lane.turn.state if lane.turn else None, chat.job and chat.job.ended
+    asked = {
+        question.id: question.text
+        for question in shown.questions
+        if question.job in (None, chat.id)
+    }
+    check(asked == lane.questions, WAITS, what, name, "the questions", asked, lane.questions)
+    fires = not ledger.holds and any(map(is_firing, lane.unread.values()))
+    if lane.turn and lane.live:
         fitting = ["running", "asking"] if lane.questions else ["running"]
+        fitting += ["joining"] if lane.turn.waits - lane.questions.keys() else []
+        fitting += ["waiting"] if lane.turn.woken else []
     elif shown.uncertain:
         fitting = ["blocked"]
         check(not shown.queued, HELD, "{} is blocked with messages that are not held", name)
-    elif turn == "again" or (shown.queued and not lane.paused):
+    elif turn == "again" or (shown.queued and not lane.paused) or fires:
         fitting = ["waiting"]
     else:
-        fitting = ["interrupted" if turn == "interrupted" else "idle"]
+        fitting = ["interrupted" if turn == "interrupted" and not has_ended else "idle"]
         fitting += ["waiting"] if (shown.events or shown.feedback) and not lane.paused else []
     fitting += ["running"] if lane.haunted else []
     check(shown.state in fitting, TRUE, what, name, "the state", shown.state, fitting)
@@ -56,8 +72,9 @@ def check_summary(ledger: Ledger, summary: Summary) -> None:
         sum(len(lane.messages(state)) for lane in lanes) for state in ("queued", "held")
     )
     ledger.check((summary.queued, summary.held) == counted, TRUE, "{} is miscounted", summary)
-    busy, live = summary.state in ("running", "asking"), any(lane.live for lane in lanes)
-    ledger.check(busy == live or any(lane.haunted for lane in lanes), TRUE, "{} is untrue", summary)
+    busy = summary.state in ("running", "asking", "joining")
+    unsure = any(lane.haunted or (lane.turn and lane.live and lane.turn.woken) for lane in lanes)
+    ledger.check(busy == any(lane.live for lane in lanes) or unsure, TRUE, "{} is untrue", summary)
 
 
 def check_message(ledger: Ledger, entry: Entry, shown: Message) -> None:

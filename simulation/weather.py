@@ -13,6 +13,8 @@ from turnlane import Policy
 RETENTION_S = 3600.0
 #: The one conversation that `poison` and `oversize` strike.
 VICTIM = "c0"
+#: The named agent that every worker has.
+HELPER = "helper"
 
 
 @dataclass
@@ -45,6 +47,9 @@ class Weather:
     poison: float
     oversize: float
     dying_task: float
+    #: How often an agent sets a timer, and how often it starts or joins a job.
+    timers: float
+    jobs: float
     #: Pieces and shares of a batch are a few rows, so that small queues need several.
     small_pieces: bool
     calm: bool = False
@@ -83,6 +88,8 @@ class Weather:
             poison=random.choice([0, 0, 0.02, 0.1]),
             oversize=random.choice([0, 0, 0, 0.2]),
             dying_task=sometimes(0.02, 0.1),
+            timers=sometimes(0.1, 0.3),
+            jobs=sometimes(0.1, 0.4),
             small_pieces=random.random() < 0.5,
         )
 
@@ -98,5 +105,6 @@ def policy_fields(random: Random, count: int) -> dict[str, Any]:
         "max_attempts": [1, 2, 5],
         "turn_timeout": [1, 10, None],
         "follow": [True, False],
+        "agent": [None, HELPER],
     }
     return {name: random.choice(choices[name]) for name in random.sample(list(choices), count)}

@@ -9,7 +9,7 @@ from simulation.callers import Caller
 from simulation.ledger import Ledger, Promise
 from simulation.loop import Loop, Process
 from simulation.store import Disk, SimulatedStore
-from simulation.weather import RETENTION_S
+from simulation.weather import HELPER, RETENTION_S
 from turnlane import Inbox, StoreUnavailable
 from turnlane.runtime.seams import Seams
 
@@ -36,6 +36,7 @@ class Worker:
             concurrency=weather.concurrency,
             grace=weather.grace,
             lease=weather.lease,
+            agents={HELPER: agents.agent},
             deliver=agents.deliver,
             renderers={"feed": agents.render},
             retention=RETENTION_S,

@@ -113,6 +113,7 @@ class World:
             trace=trace and (lambda line: trace(f"{self.loop.elapsed:9.3f} {line}")),
         )
         self.ledger.age = lambda: self.loop.elapsed + self._jumped_forward
+        self.ledger.now = self._now
         self.disk = Disk(self.weather, self.random, self._now, Audit(self.ledger))
         self.damage = Damage(self.disk.database, self.ledger, self.random)
         self.victim = self.ledger.conversation(VICTIM)
@@ -224,7 +225,7 @@ class World:
         self.workers.remove(worker)
         self.crashes += not worker.leaving
         self._leases_end = max(self._leases_end, self._now() + self.weather.lease)
-        downtime = self.random.choice([0.0, 0.5, 1.2 * self.weather.lease])
+        downtime = self.random.choice([0.001, 0.5, 1.2 * self.weather.lease])
         self.loop.call_later(downtime, self._start_worker, context=contextvars.Context())
 
     def __enter__(self) -> None:

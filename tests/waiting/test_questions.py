@@ -86,6 +86,20 @@ async def test_under_hold_every_cold_start_holds_what_queued_behind_a_parked_tur
     assert (await states(inbox, "a", "b"), rig.sent()) == (["answered", "held"], ["told no"])
 
 
+async def test_under_hold_a_cold_start_calls_off_a_send_now_behind_a_parked_turn(rig):
+    inbox = await rig.open(None, "attended")
+    await say(inbox, "a", "b", mode="now")
+    await rig.shut(inbox)
+    inbox = await rig.open(approves, "attended")
+    await asyncio.gather(inbox.send_now("c", "a"), inbox.send_now("c", "b"))
+    question = await question_of(inbox)
+    await rig.crash(inbox)
+    inbox = await rig.open(approves, "attended")
+    await inbox.answer("c", question.id, "yes")
+    await asyncio.sleep(60)
+    assert await states(inbox, "a", "b") == ["answered", "held"]
+
+
 @PRESETS
 async def test_an_answer_given_while_no_worker_runs_starts_the_turn_later(rig, preset):
     inbox, question = await parked(rig, approves, preset)

@@ -49,6 +49,9 @@ def _hold_if_waiting(state: State, lane: Lane) -> None:
     if lane.parked:
         # The turn stays as it is: it waits for a person, or one has answered it.
         holding.change_all(state, ChangeMessages("hold", lane.name))
+        if lane.urgent:
+            lane.urgent = []
+            state.touch(lane)
     elif forecast.next_turn(lane, state.rules):
         holding.call_off_retry(state, lane, "restart")
         holding.hold(state, lane)
