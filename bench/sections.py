@@ -13,7 +13,7 @@ class Measurement:
 
     name: str
     function: str
-    store: Literal["sqlite", "postgres", "transcript", "million"] = "sqlite"
+    store: Literal["sqlite", "postgres", "transcript", "million", "waiting"] = "sqlite"
     arguments: dict[str, object] = field(default_factory=dict)
 
 
@@ -41,6 +41,8 @@ LARGE = {
     "large_conversation": "500 MiB in one conversation",
 }
 
+WAITING: dict[str, Literal["sqlite", "waiting"]] = {"none": "sqlite", "million": "waiting"}
+
 SECTIONS: dict[str, list[Measurement]] = {
     "sqlite": rates("sqlite", "turnlane", "huey", "ceiling"),
     "workflows": rates("sqlite", "DBOS", "LangGraph"),
@@ -57,6 +59,16 @@ SECTIONS: dict[str, list[Measurement]] = {
         Measurement(f"holds.{store}.{size}", f"holds:{size}", store)
         for store in ("sqlite", "postgres")
         for size in LARGE
+    ],
+    "waiting": [
+        *(
+            Measurement(f"waiting.{name}", function, store)
+            for name, store in WAITING.items()
+            for function in ("stored:start_up", "waiting:at_rest")
+        ),
+        Measurement("waiting.burst", "waiting:burst"),
+        Measurement("waiting.burst_postgres", "waiting:burst", "postgres"),
+        Measurement("waiting.live", "waiting:live"),
     ],
     "watchers": [Measurement("watchers", "watchers:hold")],
     "disk": [

@@ -10,12 +10,17 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from bench import waiting
 from bench.systems.turnlane import POLICY, unfinished
 from bench.work import TEXT, Figures, conversation_id, each, require
 from turnlane import Inbox, Policy, Turn
 
-#: How many conversations each kind of store has, and how many messages in all.
-SIZES = {"transcript": (1, 100_000), "million": (100_000, 1_000_000)}
+#: How many conversations each kind of store has, and how many messages or timers in all.
+SIZES = {
+    "transcript": (1, 100_000),
+    "million": (100_000, 1_000_000),
+    "waiting": (100_000, 1_000_000),
+}
 QUICK_SHARE = 200
 PROGRESS_EVERY = 50_000
 
@@ -36,7 +41,7 @@ async def filled(kind: str, cache: str, quick: bool) -> str:
         if not kept.exists():
             for outdated in Path(cache).glob(f"{stem}-*.db"):
                 outdated.unlink()
-            await fill(new, conversations, messages)
+            await (waiting.fill if kind == "waiting" else fill)(str(new), conversations, messages)
             with closing(sqlite3.connect(new)) as connection:
                 connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             new.rename(kept)
@@ -51,7 +56,7 @@ async def schema_digest(db: Path) -> str:
     return hashlib.sha256(repr(schema).encode()).hexdigest()[:8]
 
 
-async def fill(db: Path, conversations: int, messages: int) -> None:
+async def fill(db: str, conversations: int, messages: int) -> None:
     """Send to the conversations in rotation, as real traffic interleaves. Then answer it all."""
     batched = Policy("unattended", window=0, capacity=messages)
     async with Inbox(db, policy=batched) as inbox:

@@ -12,7 +12,8 @@ import click
 
 from tests.support import postgres
 from torture import ordeal
-from torture.audit import Finding, audit
+from torture.audit import audit
+from torture.evidence import Finding
 
 WORKERS = {"sqlite": 1, "postgres": 3}
 #: A kill among three workers takes longer, since a lease has to run out.
@@ -67,6 +68,7 @@ def _figures(result: ordeal.Result, findings: list[Finding]) -> dict[str, int]:
         "calls that a kill left unanswered": result.unanswered,
         "turns completed": replies,
         "attempts that a kill cut": lines["began"] - lines["ended"],
+        "questions, timers and jobs": len(evidence.requests),
         "step effects": lines["effect"],
         "deliveries repeated under the same id": lines["delivered"] - replies,
         "broken promises": len(findings),

@@ -2,51 +2,27 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
 
-from torture.journal import Line
-from torture.load import Entry
+from torture import waiting
+from torture.evidence import Evidence, Finding
 from torture.worker import SEPARATOR
 from turnlane.core.types import Item, Status
-
-
-@dataclass
-class Evidence:
-    """The callers' record, the journal, and the store as it was left, by conversation."""
-
-    entries: list[Entry]
-    lines: list[Line]
-    transcripts: dict[str, list[Item]]
-    statuses: dict[str, Status]
-
-    def of_kind(self, *kinds: str) -> Iterator[Line]:
-        return (line for line in self.lines if line.kind in kinds)
-
-    def stored(self, *kinds: str) -> Iterator[tuple[str, Item]]:
-        for conversation, items in self.transcripts.items():
-            yield from ((conversation, item) for item in items if item.kind in kinds)
-
-
-class Finding(NamedTuple):
-    """A broken promise: lost, repeated, reordered, stranded, overlapped or unbidden."""
-
-    kind: str
-    detail: str
 
 
 def audit(evidence: Evidence) -> list[Finding]:
     """Every broken promise that the evidence shows."""
     checks = (_entries, _order, _reads, _replies, _steps, _outbox, _overlaps, _holds, _rest)
-    return [finding for check in checks for finding in check(evidence)]
+    return [finding for check in (*checks, waiting.audit) for finding in check(evidence)]
 
 
 def is_settled(status: Status) -> bool:
     """Whether a conversation has nothing left to run, read or deliver."""
     lanes = status.lanes.values()
     busy = any(lane.state != "idle" or lane.queue for lane in lanes)
-    return not (busy or status.outbox.pending or status.outbox.failed)
+    return not (
+        busy or status.timers or status.jobs or status.outbox.pending or status.outbox.failed
+    )
 
 
 def _name(text: str) -> str:

@@ -7,7 +7,18 @@ from typing import Literal
 
 import msgspec
 
-Kind = Literal["began", "folded", "effect", "result", "ended", "delivered", "held", "releasing"]
+Kind = Literal[
+    "began",
+    "folded",
+    "effect",
+    "result",
+    "ended",
+    "delivered",
+    "held",
+    "releasing",
+    "asked",
+    "told",
+]
 
 
 class Line(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -5,9 +5,10 @@ import itertools
 import random
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
+from torture import waiting
+from torture.evidence import Entry
 from torture.fleet import Fleet
 from torture.journal import Journal, Line
 from turnlane import (
@@ -21,23 +22,6 @@ from turnlane import (
 )
 
 SOURCE = "torture"
-
-
-@dataclass
-class Entry:
-    """An acknowledged message or event. Its name is the first word of each text that it had."""
-
-    name: str
-    conversation: str
-    lane: str
-    #: Its place in its lane, or `None` where a person's new message may pass held ones.
-    rank: int | None
-    #: The texts that it may be read with: two, after an edit whose answer was lost.
-    texts: set[str]
-    #: Its caller was told that it left the queue unread.
-    gone: bool = False
-    #: A later command was answered as if it had never been sent.
-    forgotten: bool = False
 
 
 class Caller:
@@ -162,3 +146,32 @@ class Person(Caller):
                 await self._command("resolve", step, "done", result=str(line.attempt))
                 return
         await self._command("resolve", step, "not_done")
+
+
+class Waiter(Caller):
+    """Makes requests, and is in no hurry to answer their questions."""
+
+    def __init__(self, fleet: Fleet, conversation: str, journal: Journal) -> None:
+        super().__init__(fleet, conversation, "main")
+        self.requests: list[str] = []
+        self._journal = journal
+
+    async def run(self, enough: asyncio.Event) -> None:
+        await self._command("set_policy", agent=waiting.AGENT, capacity=2)
+        for number in itertools.takewhile(lambda _: not enough.is_set(), itertools.count(1)):
+            name = f"{self.conversation}.{number}"
+            with suppress(QueueFull):
+                await self._command("send", f"{name} {random.choice(waiting.KINDS)}", id=name)
+                self.requests.append(name)
+            await self.tend(eagerness=0.4)
+            await asyncio.sleep(random.uniform(0, 0.4))
+
+    async def tend(self, eagerness: float = 1.0) -> None:
+        status = await self._fleet.call("status", self.conversation)
+        for question in status["lanes"]["main"]["questions"]:
+            seen = (question["text"], question["id"], question["due"])
+            self._journal.add(Line("asked", self.conversation, "main", texts=seen))
+            # A repeat is refused if the first try, whose answer was lost, has worked.
+            with suppress(Stale, NotFound):
+                if random.random() < eagerness:
+                    await self._command("answer", question["id"], f"{question['text']} done")

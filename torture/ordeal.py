@@ -4,23 +4,26 @@ import asyncio
 import random
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
-from torture.audit import Evidence, is_settled
+from torture import waiting
+from torture.audit import is_settled
+from torture.evidence import Evidence
 from torture.fleet import Fleet
 from torture.journal import Journal
-from torture.load import Caller, Person
-from turnlane import Inbox
+from torture.load import Caller, Person, Waiter
+from turnlane import Inbox, NotFound
 from turnlane.core.types import Item, Status
 
 CONVERSATIONS = 12
 LANES = ("main", "side")
 PEOPLE = 4
+WAITERS = 6
 LEASE_S = 3.0
 #: Above the longest delay before a retry, which is 75 s with its jitter.
 SETTLE_S = 100
@@ -49,7 +52,8 @@ async def run(
         stack.push_async_callback(fleet.close)
         people = [Person(fleet, f"person{n}", journal) for n in range(PEOPLE)]
         callers = [Caller(fleet, f"chat{n}", lane) for n in range(CONVERSATIONS) for lane in LANES]
-        callers += people
+        waiters = [Waiter(fleet, f"{waiting.PREFIX}{n}", journal) for n in range(WAITERS)]
+        callers += [*people, *waiters]
         enough = asyncio.Event()
         # Whatever has not come to rest by the deadline is for the audit to name.
         with suppress(TimeoutError):
@@ -60,13 +64,17 @@ async def run(
                     await _kill(fleet, kills, workers, killed)
                     enough.set()
                     deadline.reschedule(asyncio.get_running_loop().time() + SETTLE_S)
-                await _settle(fleet, callers, people)
+                await _settle(fleet, callers, [*people, *waiters])
         # These are read from the last workers, since a fresh start could mend what is stranded.
         async with asyncio.timeout(OPEN_S):
             statuses = await _statuses(fleet, callers)
         lines = journal.lines()
     entries = [entry for caller in callers for entry in caller.entries]
-    evidence = Evidence(entries, lines, await transcripts(db), statuses)
+    stored = await transcripts(db, [caller.conversation for caller in callers])
+    waited = [item for waiter in waiters for item in stored.pop(waiter.conversation)]
+    requests = [name for waiter in waiters for name in waiter.requests]
+    replies = [item.text for item in waited if item.kind == "reply"]
+    evidence = Evidence(entries, lines, stored, statuses, requests, replies)
     acknowledged = sum((caller.acknowledged for caller in callers), Counter[str]())
     return Result(evidence, acknowledged, fleet.unanswered, time.monotonic() - began)
 
@@ -85,7 +93,7 @@ async def _kill(fleet: Fleet, kills: int, workers: int, killed: Callable[[], Non
         killed()
 
 
-async def _settle(fleet: Fleet, callers: list[Caller], people: list[Person]) -> None:
+async def _settle(fleet: Fleet, callers: list[Caller], people: list[Person | Waiter]) -> None:
     while not all(map(is_settled, (await _statuses(fleet, callers)).values())):
         for person in people:
             await person.tend()
@@ -99,14 +107,14 @@ async def _statuses(fleet: Fleet, callers: list[Caller]) -> dict[str, Status]:
     }
 
 
-async def transcripts(db: str) -> dict[str, list[Item]]:
-    """Every transcript in a store that no worker has open."""
-    found: dict[str, list[Item]] = {}
+async def transcripts(db: str, conversations: Iterable[str]) -> dict[str, list[Item]]:
+    """These transcripts, from a store that no worker has open. One that is missing is empty."""
+    found: dict[str, list[Item]] = {id: [] for id in conversations}
     async with Inbox(db) as inbox:
-        for summary in (await inbox.conversations()).items:
-            items = found[summary.id] = []
+        for id, items in found.items():
             after = None
-            while page := (await inbox.transcript(summary.id, after=after, limit=1000)).items:
-                items += page
-                after = page[-1].position
+            with suppress(NotFound):
+                while page := (await inbox.transcript(id, after=after, limit=1000)).items:
+                    items += page
+                    after = page[-1].position
     return found

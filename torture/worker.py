@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from torture import waiting
 from torture.journal import Journal, Kind, Line
 from turnlane import Inbox, Outgoing, Policy, Turn, TurnlaneError, Uncertain
 
@@ -62,11 +63,10 @@ class Recorder:
 
     async def deliver(self, outgoing: Outgoing) -> None:
         await _dawdle()
-        if outgoing.kind == "reply":
+        if outgoing.kind != "notice":
+            kind: Kind = "told" if outgoing.conversation.startswith(waiting.PREFIX) else "delivered"
             where = outgoing.conversation, outgoing.lane
-            self._journal.add(
-                Line("delivered", *where, texts=(outgoing.text,), outgoing=outgoing.id)
-            )
+            self._journal.add(Line(kind, *where, texts=(outgoing.text,), outgoing=outgoing.id))
         await _dawdle()
 
 
@@ -80,7 +80,14 @@ async def _serve(db: str, recorder: Recorder, lease: float, connection: socket.s
             answer = [number, refusal.code, refusal.message]
         writer.write(msgspec.json.encode(answer) + b"\n")
 
-    inbox = Inbox(db, recorder.agent, policy=POLICY, lease=lease, deliver=recorder.deliver)
+    inbox = Inbox(
+        db,
+        recorder.agent,
+        policy=POLICY,
+        lease=lease,
+        deliver=recorder.deliver,
+        agents={waiting.AGENT: waiting.agent},
+    )
     async with inbox, asyncio.TaskGroup() as commands:
         writer.write(b"open\n")
         while request := await reader.readline():

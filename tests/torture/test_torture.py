@@ -32,7 +32,7 @@ def evidence(sqlite_run):
 
 def test_kills_on_sqlite_break_no_promise(sqlite_run, evidence):
     assert audit(evidence) == []
-    assert {"send", "push"} <= set(sqlite_run[1].acknowledged)
+    assert {"send", "push", "answer"} <= set(sqlite_run[1].acknowledged)
     assert len(list(evidence.of_kind("began"))) > len(list(evidence.of_kind("ended")))
 
 
@@ -49,7 +49,7 @@ async def test_the_audit_notices_what_is_missing_from_a_real_store(sqlite_run, e
     db, _ = sqlite_run
     async with Inbox(db) as inbox:
         await inbox.delete("chat0")
-    evidence.transcripts = await ordeal.transcripts(db)
+    evidence.transcripts = await ordeal.transcripts(db, evidence.transcripts)
     lost = {finding.detail for finding in audit(evidence) if finding.kind == "lost"}
     sent = [entry for entry in evidence.entries if entry.conversation == "chat0" and not entry.gone]
     assert lost == {f"{entry.name} is unread" for entry in sent} != set()
@@ -140,6 +140,19 @@ def read_what_was_held(evidence):
     evidence.lines.insert(0, replace(first(evidence, "began"), kind="held"))
 
 
+def lose_what_was_waited_for(evidence):
+    del evidence.waiting_replies[0]
+
+
+def report_twice(evidence):
+    evidence.waiting_replies.append(evidence.waiting_replies[0])
+
+
+def ask_under_a_new_id(evidence):
+    asked = next(evidence.of_kind("asked"))
+    evidence.lines.append(replace(asked, texts=(asked.texts[0], "another", asked.texts[2])))
+
+
 @pytest.mark.parametrize(
     ("fault", "kind"),
     [
@@ -148,6 +161,9 @@ def read_what_was_held(evidence):
         (lose_a_delivery, "lost"),
         (lose_a_reply, "lost"),
         (invent_a_result, "lost"),
+        (lose_what_was_waited_for, "lost"),
+        (report_twice, "repeated"),
+        (ask_under_a_new_id, "repeated"),
         (store_twice, "repeated"),
         (read_in_two_turns, "repeated"),
         (repeat_an_effect, "repeated"),

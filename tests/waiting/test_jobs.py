@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.support.agents import Puppet, echo
-from tests.support.story import code, forever, items, lane, queue, reason, say, states
+from tests.support.story import code, codes, forever, items, lane, queue, reason, say, states
 from turnlane import Invalid, NotFound, Policy, QueueFull, Reply
 
 AT_ONCE = Policy(window=0)
@@ -335,3 +335,90 @@ async def test_a_lane_waits_until_a_worker_has_its_agent(rig):
     await say(inbox, "c", to="other")
     await asyncio.sleep(60)
     assert await states(inbox, "a") + await states(inbox, "c", of="other") == ["answered", "queued"]
+
+
+async def test_a_job_that_has_ended_runs_nothing_and_takes_nothing(family):
+    _, job, working = await family.start(Policy(window=0, max_attempts=1))
+    inbox = family.inbox
+    assert await code(inbox.send(job.id, "aside", lane="side")) == "invalid"
+    await inbox.push(job.id, "ci", "e1", "Unread.")
+    await inbox.send(job.id, "queued", id="m")
+    await working.end(ValueError())
+    await inbox.release(job.id)
+    await inbox.send_now(job.id, "m")
+    await asyncio.sleep(60)
+    assert (await family.unread(), len(family.worker.attempts)) == (
+        [("The job has failed.", "failed")],
+        1,
+    )
+    late = (inbox.send(job.id, "late"), inbox.push(job.id, "ci", "e2", "Late."))
+    assert await codes(*late) == ["stale"] * 2
+    await inbox.delete(job.id)
+    assert await code(inbox.send(job.id, "erased")) == "stale"
+
+
+async def test_a_join_from_another_lane_gets_the_result_alone_with_its_files(family):
+    attempt, job, working = await family.start()
+    await attempt.end()
+    await say(family.inbox, "b", lane="side")
+    joined = (await family.parent.next()).do(lambda turn: turn.join(job.id))
+    await family.rig.clock.settle()
+    await working.end(Reply(attachments=[{"media_type": "text/plain", "data": b"report"}]))
+    (file,) = (await joined).attachments
+    await asyncio.sleep(60)
+    assert (await file.read(), len(family.parent.attempts)) == (b"report", 2)
+
+
+async def test_a_jobs_held_message_shows_as_a_pause_that_resume_ends(family):
+    attempt, job, _ = await family.start("attended")
+    await attempt.end()
+    await family.inbox.send(job.id, "And this.")
+    inbox = await family.crash()
+    await inbox.resume("c", lane=job.id)
+    await (await family.worker.next()).end()
+    assert await family.jobs() == ["paused"]
+    await inbox.resume("c")
+    assert (await family.worker.next()).texts == ["And this."]
+
+
+async def test_under_hold_a_job_that_had_not_started_starts_after_a_restart(family):
+    await say(await family.open("attended", concurrency=1), "a")
+    await (await family.parent.next()).do(spawn)
+    assert await family.jobs() == ["waiting"]
+    await family.crash()
+    assert (await family.worker.next()).texts == ["Look into it."]
+
+
+@pytest.mark.parametrize("how", ["stop", "cancel_job"])
+async def test_a_job_that_is_cancelled_while_no_worker_runs_never_runs_again(rig, family, how):
+    attempt, job, working = await family.start()
+    attempt.do(spawn_and_join)
+    working.do(lambda turn: turn.ask("go", "Refund?"))
+    await rig.clock.settle()
+    await rig.shut(family.inbox)
+    inbox = await rig.open(None, AT_ONCE)
+    (question,) = (await lane(inbox)).questions
+    await (inbox.stop("c") if how == "stop" else inbox.cancel_job("c", job.id))
+    assert await code(inbox.answer("c", question.id, "yes")) == "stale"
+    await rig.shut(inbox)
+    await family.open()
+    assert (await family.jobs(), len(family.worker.attempts)) == ([], 1)
+
+
+@pytest.mark.parametrize("table", ["jobs", "questions"])
+async def test_stop_works_although_a_row_of_what_it_waits_for_is_unreadable(family, rows, table):
+    attempt, _, _ = await family.start()
+    attempt.do(lambda turn: turn.ask("go", "Go on?"))
+    await family.rig.clock.settle()
+    rows.garble(table, "conversation = 'c'")
+    await family.inbox.stop("c")
+    assert attempt.cancelled
+
+
+async def test_the_parent_hears_when_a_job_that_cannot_be_read_is_deleted(family, rows):
+    attempt, job, _ = await family.start()
+    joined = attempt.do(spawn_and_join)
+    await family.rig.clock.settle()
+    rows.garble("conversations", f"id = '{job.id}'")
+    await family.inbox.delete(job.id)
+    assert await asyncio.wait_for(joined, 60) == ("cancelled", "")

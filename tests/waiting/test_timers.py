@@ -123,6 +123,7 @@ async def test_two_conversations_timers_of_one_name_are_two_timers(rig):
 async def test_the_same_id_again_neither_moves_a_timer_nor_brings_it_back(rig):
     inbox = await rig.open(echo, AT_ONCE)
     first = await inbox.schedule("c", "tea", "Tea.", after=60, id="s1")
+    assert await inbox.schedule("c", "tea", "Other.", cron="* * * * *", id="s1") == first
     for wait in (30, 60):
         await asyncio.sleep(wait)
         assert await inbox.schedule("c", "tea", "Tea.", after=60, id="s1") == first

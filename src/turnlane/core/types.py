@@ -138,6 +138,7 @@ class JobResult(Struct):
 
     outcome: JobOutcome
     text: str
+    attachments: list[Attachment]
 
 
 class LaneStatus(Struct):

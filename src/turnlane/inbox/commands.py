@@ -125,7 +125,14 @@ class Commands(EventCommands):
         stop = controls.Stop(conversation_id(conversation), lane_name(lane), turn, queue)
         if owner := await self._submit(stop):
             await self._until_ended(owner)
-        return await self._status(conversation, "relevant", owner.lane if owner else stop.lane)
+        status = await self._status(conversation, "relevant", owner.lane if owner else stop.lane)
+        await self._end_jobs(conversation, [j.id for j in status.jobs if j.state == "cancelling"])
+        return status
+
+    async def _end_jobs(self, parent: str, jobs: list[str]) -> None:
+        """The outbox would do this too, but only once a worker runs, which might start them."""
+        ends = (self._backend.committer.try_once(EndJob(id, parent)) for id in jobs)
+        await asyncio.gather(*ends, return_exceptions=True)
 
     async def _until_ended(self, owner: Owner) -> None:
         def look(state: State) -> tuple[bool, bool]:
@@ -196,6 +203,8 @@ class Commands(EventCommands):
             await self._submit(CancelJob(conversation, id))
         except NotFound:
             await self._submit(EndJob(id))  # it is a job's job
+        else:
+            await self._end_jobs(conversation, [id])
         with suppress(TimeoutError):
             async with asyncio.timeout(CANCEL_S):
                 await self._until_job_ended(conversation, id)

@@ -42,7 +42,7 @@ class EventCommands(Submitting):
         if id is not None:
             limits.check_id("id", id)
         command = timers.SetTimer(conversation_id(conversation), setting, self._address, id)
-        return setting.shown(await self._submit(command))
+        return await self._submit(command)
 
     async def unschedule(self, conversation: str, name: str) -> None:
         """Cancel a timer, and its firing if that is unread. There need be none."""

@@ -8,6 +8,7 @@ from msgspec import Raw
 from turnlane.core.content import Content
 from turnlane.core.errors import QueueFull
 from turnlane.core.events import sources, subjects
+from turnlane.core.jobs.admission import must_admit
 from turnlane.core.lanes import lines
 from turnlane.core.lanes.sending import new_entry
 from turnlane.core.limits import META_BYTES, escape_id, to_json
@@ -91,6 +92,7 @@ class Push(LaneCommand[Receipt], dict=True):
             raise denied
         if (seen := state.get(RECEIPTS, *self._receipt)) and seen.outcome:
             return Receipt(seen.outcome, seen.prior)
+        must_admit(state, self.lane)
         channel = self._channel(state)
         receipt = self._keyed(state, self._subject) if self._subject else Receipt("appended")
         if not (self._subject or self.dropped):

@@ -85,8 +85,8 @@ def _set(state: State, setting: Setting, address: Address | None) -> float:
     return due
 
 
-class SetTimer(Command[float]):
-    """Set a timer, in place of any with its name. Returns when it is first due."""
+class SetTimer(Command[Timer]):
+    """Set a timer, in place of any with its name. A repeat gets it as it stands, if it does."""
 
     setting: Setting
     address: Address | None = None
@@ -103,14 +103,17 @@ class SetTimer(Command[float]):
     def _scope(self) -> str:
         return f"/timers/{self.conversation}/{self.setting.name}"
 
-    def apply(self, state: State) -> float:
+    def apply(self, state: State) -> Timer:
         receipt = state.get(RECEIPTS, self._scope, self.id) if self.id else None
         if receipt and receipt.due is not None:
-            return receipt.due
+            stored = state.get(TIMERS, state.id, self.setting.name)
+            if stored and stored.due is not None:
+                return views.timer(stored, stored.due)
+            return self.setting.shown(receipt.due)
         due = _set(state, self.setting, self.address)
         if self.id:
             state.add(ReceiptRow(self._scope, self.id, state.now, due=due))
-        return due
+        return self.setting.shown(due)
 
 
 class CancelTimer(Command[None]):

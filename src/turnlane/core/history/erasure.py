@@ -7,6 +7,7 @@ from typing import Any
 
 from turnlane.core.delivery import outbox
 from turnlane.core.errors import Unreadable
+from turnlane.core.jobs import ids
 from turnlane.core.lanes import forecast, holding
 from turnlane.core.limits import MIB
 from turnlane.core.machine.command import Command, Traits
@@ -59,7 +60,7 @@ class Delete(Command[int]):
         if any(isinstance(work, Erase) for work in old.bulk):
             return old.generation  # a repeat, which waits for the same erasure
         state.must_exist()
-        if not state.is_readable:
+        if not (was_readable := state.is_readable):
             ((old.seq, old.turns),) = state.query("counters", state.id)
         state.conversation = Conversation(
             state.id, state.now, old.updated, old.seq, old.entries, old.turns, states={"idle": 1}
@@ -71,6 +72,8 @@ class Delete(Command[int]):
         work = Erase(old.seq, dict(TABLES))
         if old.job:
             work.report = (old.job.parent, old.job.outcome or "cancelled")
+        elif ids.is_job(state.id) and not was_readable:
+            work.report = (ids.stem(state.id), "cancelled")  # its root is all that is known
         if not erase_some(state, work):
             state.leave_pending(work)
         state.log(Update("conversation.deleted"))

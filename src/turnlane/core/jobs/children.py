@@ -92,10 +92,18 @@ def review(state: State, job: JobLink) -> None:
             _end(state, job, outcome)
         else:
             _report(state, job, main)
-    if job.outcome and main.resumable:
-        main.resumable = False  # nobody would hear of what it did
-        state.touch(main)
+    if job.outcome:
+        _keep_still(state, main)
     forecast.settle(state)
+
+
+def _keep_still(state: State, main: Lane) -> None:
+    """Nothing runs in a job that has ended, since nobody would hear of what it did."""
+    if main.live or main.parked or main.waits or forecast.next_turn(main, state.rules):
+        controls.Stop(state.id, MAIN).apply(state)
+    if main.resumable:
+        main.resumable = False
+        state.touch(main)
 
 
 def _completion(state: State, main: Lane) -> JobOutcome | None:
@@ -108,8 +116,6 @@ def _completion(state: State, main: Lane) -> JobOutcome | None:
 def _end(state: State, job: JobLink, outcome: JobOutcome) -> None:
     job.outcome = outcome
     state.save_conversation()
-    if outcome == "cancelled":
-        controls.Stop(state.id, MAIN).apply(state)
     parents.cancel(state, views.open_jobs(state), quiet=True)
     body, size = job.reply or (None, 0)
     outbox.relay(state, job.parent, Ended(outcome), body=body, size=size)
@@ -117,7 +123,9 @@ def _end(state: State, job: JobLink, outcome: JobOutcome) -> None:
 
 def _report(state: State, job: JobLink, main: Lane) -> None:
     own_jobs = views.open_jobs(state)
-    now_in: JobState = "paused" if main.paused and main.state == "idle" else main.state or "idle"
+    now_in: JobState = main.state or "idle"
+    if now_in == "idle" and (main.paused or "held" in main.lines):
+        now_in = "paused"
     if now_in in ("idle", "joining"):
         now_in = next((each.state for each in own_jobs if each.state in _NEEDS_A_PERSON), now_in)
     questions = views.open_questions(state, main)

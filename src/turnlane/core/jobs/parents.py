@@ -109,9 +109,10 @@ class Join(AttemptCommand[JobResult | None]):
                 state.save(job)
             return None
         event = state.get(ENTRIES, state.id, job.event)
+        files = views.attachments(state, views.body_of(state, event.body)) if event else []
         if event and event.line:
             subjects.displace(state, event, "event.retracted")
-        return JobResult(job.outcome, job.text)
+        return JobResult(job.outcome, job.text, files)
 
 
 class CancelJob(Command[None]):
@@ -188,17 +189,19 @@ class JobEnded(Command[None]):
         job = state.get(JOBS, state.id, self.id)
         if job is None or not job.open:
             return
-        lane = state.lane(job.lane)
-        joiners = for_each(state.lane, job.joiners)
+        joiners = [each for each in for_each(state.lane, job.joiners) if waits.find(each, job.id)]
+        # In a lane that is in `join`, no other turn can read it first.
+        lane = joiners[0] if joiners else state.lane(job.lane)
         job.outcome, job.text = self.outcome, self.reply.text
         state.conversation.open_jobs -= 1
         _show_questions(state, job, [], [])
         _log(state, "job.ended", job)
+        address = job.address if lane.name == job.lane else None
         text = _WITHOUT_A_REPLY[self.outcome]
         content = replace(self.reply or Content(text, len(text)))
         content.meta = Raw(limits.to_json({"job": job.name, "outcome": self.outcome}))
         entry = new_entry(state, lane.name, f"e{state.host.new_id():x}", content)
-        entry.kind, entry.source, entry.address = "event", SOURCE, job.address
+        entry.kind, entry.source, entry.address = "event", SOURCE, address
         entry.event, job.event = Event(job.id), entry.id
         lines.enter(state, lane, entry, "quiet" if job.quiet else "waking")
         subjects.log(state, "event.queued", entry)

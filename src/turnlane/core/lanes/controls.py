@@ -1,6 +1,8 @@
 """A person's controls of a lane: Stop, Resume and Release."""
 
-from turnlane.core.errors import NotFound, NotResumable, Overtaken
+from contextlib import suppress
+
+from turnlane.core.errors import NotFound, NotResumable, Overtaken, Unreadable
 from turnlane.core.jobs import parents
 from turnlane.core.lanes import forecast, holding
 from turnlane.core.machine.command import LaneCommand, Traits, owner_of
@@ -28,10 +30,11 @@ class Stop(LaneCommand[Owner | None]):
             return None
         active = lane.live or lane.parked or forecast.next_turn(lane, state.rules)
         if lane.live or lane.parked or lane.resumable:
-            started = [job for job in views.open_jobs(state) if job.turn == lane.turn]
-            parents.cancel(state, started, quiet=True)
-        if own := state.conversation.job:
-            own.ending = own.ending or "cancelled"
+            with suppress(Unreadable):  # the turn must still end
+                started = [job for job in views.open_jobs(state) if job.turn == lane.turn]
+                parents.cancel(state, started, quiet=True)
+        if (own := state.conversation.job) and not own.ending:
+            own.ending = "cancelled"
             state.save_conversation()
         if self.queue == "discard":
             holding.change_all(state, ChangeMessages("discard", lane.name))
@@ -68,10 +71,11 @@ class Resume(LaneCommand[list[str]]):
         jobs = [job for job in views.open_jobs(state) if job.lane == lane.name]
         stalled = [job.id for job in jobs if job.state in parents.RESUMABLE]
         now_in = forecast.lane_state(lane, forecast.next_turn(lane, state.rules))
+        own = state.conversation.job
         if now_in == "interrupted":
             _resume(state, lane)
-        elif lane.paused and (own := state.conversation.job) and not own.outcome:
-            holding.set_paused(state, lane, False)
+        elif own and not own.outcome and (lane.paused or "held" in lane.lines):
+            Release(state.id, lane.name).apply(state)  # its parent has no other control
         elif lane.overtaken and not stalled:
             raise Overtaken(
                 "A timer's turn has run since the stopped one, which can no longer be resumed. "

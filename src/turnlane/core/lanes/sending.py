@@ -5,6 +5,7 @@ from turnlane.core.errors import AlreadyRead, IdConflict, Invalid, QueueFull, St
 from turnlane.core.events import firings
 from turnlane.core.history.bodies import add_body
 from turnlane.core.history.erasure import erased_scope
+from turnlane.core.jobs.admission import must_admit
 from turnlane.core.lanes import forecast, holding, lines, moving
 from turnlane.core.machine.command import Command, LaneCommand
 from turnlane.core.machine.state import State
@@ -48,6 +49,7 @@ class Send(LaneCommand[Message]):
         if not self.is_new and (first := self._first(state)):
             return self._repeat(state, first)
         lane = state.lane(self.lane)
+        must_admit(state, lane.name)
         holding.must_not_be_blocked(lane)
         state.open(self.address.door if self.address else "")
         if lines.count(lane, *lines.MESSAGES) >= state.rules.capacity:

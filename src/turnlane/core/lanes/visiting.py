@@ -46,8 +46,8 @@ def _resettle(state: State, lane: Lane) -> None:
 
 
 def _hold_if_waiting(state: State, lane: Lane) -> None:
-    if lane.parked:
-        # The turn stays as it is: it waits for a person, or one has answered it.
+    if lane.parked or (state.conversation.job and not lane.turn):
+        # A parked turn stays as it is, and a job's task is never held.
         holding.change_all(state, ChangeMessages("hold", lane.name))
         if lane.urgent:
             lane.urgent = []

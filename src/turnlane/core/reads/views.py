@@ -29,6 +29,7 @@ from turnlane.core.records import (
     ItemRow,
     JobRow,
     Lane,
+    TimerRow,
     TurnRow,
     UpdateRow,
 )
@@ -190,14 +191,15 @@ def job(row: JobRow) -> Job:
     return Job(row.id, row.name, "cancelling" if row.cancelling else row.state)
 
 
+def timer(row: TimerRow, due: float) -> Timer:
+    return Timer(row.name, row.text, row.lane, moment(due), row.cron, row.timezone)
+
+
 def timers(state: State) -> list[Timer]:
     """Those that will fire, the soonest first."""
-    shown = [
-        Timer(row.name, row.text, row.lane, moment(row.due), row.cron, row.timezone)
-        for row in state.scan_all(TIMERS_OF, state.conversation.timers)
-        if row.due is not None
-    ]
-    return sorted(shown, key=lambda timer: timer.due)
+    rows = state.scan_all(TIMERS_OF, state.conversation.timers)
+    shown = [timer(row, row.due) for row in rows if row.due is not None]
+    return sorted(shown, key=lambda each: each.due)
 
 
 def items(state: State, headers: list[ItemRow]) -> list[Item]:

@@ -1,7 +1,9 @@
 """What a lane's turn waits for: its open questions, and the jobs that it has joined."""
 
+from contextlib import suppress
 from typing import Literal
 
+from turnlane.core.errors import Unreadable
 from turnlane.core.machine.command import AttemptCommand
 from turnlane.core.machine.state import State, for_each, turn_id
 from turnlane.core.machine.tables import QUESTIONS
@@ -49,10 +51,19 @@ def close(state: State, lane: Lane, closing: list[Wait] | None = None) -> None:
     if not lane.waits:
         return
     closing = lane.waits if closing is None else closing
+
+    def load(wait: Wait) -> QuestionRow | None:
+        with suppress(Unreadable):  # Stop must work all the same
+            return state.get(QUESTIONS, state.id, lane.turn, wait.key)
+        return None
+
     asked = [wait for wait in closing if wait.question]
-    for_each(lambda wait: state.get(QUESTIONS, state.id, lane.turn, wait.key), asked)
-    for wait in asked:
-        settle_question(state, lane, wait, "closed")
+    for wait, row in zip(asked, for_each(load, asked), strict=True):
+        if row:
+            settle_question(state, lane, wait, "closed")
+        else:
+            state.remove(QUESTIONS, state.id, lane.turn, wait.key)
+            log_question(state, lane, "question.closed", wait.question)
     lane.waits = [wait for wait in lane.waits if wait not in closing]
     state.touch(lane)
 

@@ -158,7 +158,7 @@ def _activity(lane: LaneStatus) -> str:
         case "asking":
             return "I am waiting for an operator's answer; /stop ends that."
         case "joining":
-            return "I am waiting for a job that I started; /stop ends both."
+            return "I am waiting for a job that I started; /stop ends that."
         case "running":
             return "I am working; /stop ends that."
         case "waiting" if lane.waiting_for == "retry":
