@@ -18,7 +18,7 @@ test-python: $(BIN)/uv
 	$(INSTALL) --python .venv-python --editable '.[postgres]' \
 		hypothesis pytest pytest-asyncio pytest-timeout pytest-xdist
 	.venv-python/bin/pytest --numprocesses 3 --dist worksteal -W error::DeprecationWarning:turnlane \
-		tests/behaviour tests/events tests/containment tests/release/test_formats.py $(ARGS)
+		tests/behaviour tests/waiting/test_[jqt]*.py tests/events tests/containment tests/release/test_formats.py $(ARGS)
 
 lint: .venv/dev node-packages
 	$(BIN)/ruff check

@@ -9,7 +9,10 @@ HANG_UP, CUT = object(), object()
 
 
 class Provider(ThreadingHTTPServer):
-    """An answer is text, `HANG_UP`, `CUT` or `(status, error, headers)`. After those, "ok"."""
+    """An answer is text, tools' arguments by name, `HANG_UP`, `CUT` or `(status, error, headers)`.
+
+    After those, it is "ok".
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -33,6 +36,17 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(status, json.dumps({"error": error}), "application/json", headers)
         elif answer is CUT:
             self._send(200, _chunk({"content": "Half"}), headers={"content-length": "9999"})
+        elif isinstance(answer, dict):
+            calls = [
+                {
+                    "index": n,
+                    "id": f"call{n}",
+                    "function": {"name": name, "arguments": json.dumps(a)},
+                }
+                for n, (name, a) in enumerate(answer.items())
+            ]
+            chunk = _chunk({"role": "assistant", "tool_calls": calls}, "tool_calls")
+            self._send(200, f"{chunk}data: [DONE]\n\n")
         elif answer is not HANG_UP:
             chunks = [_chunk({"role": "assistant", "content": letter}) for letter in answer]
             self._send(200, "".join([*chunks, _chunk({}, "stop"), "data: [DONE]\n\n"]))

@@ -62,7 +62,9 @@ def test_every_route_error_and_update_type_is_listed():
     base = "/v1/conversations/{conversation}"
     names = {f"{each.method} {each.path.removeprefix(base) or base}" for each in OPERATIONS}
     core = "".join(path.read_text() for path in (ROOT / "src/turnlane/core").rglob("*.py"))
-    kinds = "message|event|feedback|turn|step|question|lane|notice|outbox|policy|conversation"
+    kinds = (
+        "message|event|feedback|turn|step|question|timer|job|lane|notice|outbox|policy|conversation"
+    )
     types = set(re.findall(rf'"((?:{kinds})\.[a-z]+)"', core))
     assert len(types) > 30
     assert [name for name in names | types | set(BY_CODE) if f"`{name}`" not in HTTP] == []

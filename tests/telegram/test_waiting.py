@@ -1,9 +1,15 @@
 """Questions that outlast a restart, reminders, and jobs' questions, in a Telegram chat."""
 
+import asyncio
+import json
+import re
+
 import pytest
 
+from tests.adapters.provider import Provider
 from tests.http.agents import scripted
-from tests.telegram.fake import until
+from tests.support.server import ROOT, Server
+from tests.telegram.fake import TOKEN, until
 
 
 async def test_the_first_button_answers_after_a_restart(telegram, start):
@@ -58,3 +64,27 @@ async def test_an_operators_question_is_only_a_wait_and_no_text_answers_it(teleg
     (told,) = telegram.texts
     assert told.startswith("I am waiting for an operator's answer") and "secret" not in told
     assert "1 message queued" in told
+
+
+async def test_the_readmes_bot_sets_a_reminder_and_looks_into_things(telegram, tmp_path):
+    config = re.search(r"```toml\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    config = config.replace("[12345]", f'[11]\napi_url = "{telegram.url}"\npolicy.window = 0')
+    (tmp_path / "turnlane.toml").write_text(config)
+    with Provider() as provider:
+        model = ("--model", "m", "--base-url", provider.url)
+        server = Server(tmp_path, *model, env={"TELEGRAM_BOT_TOKEN": TOKEN})
+        try:
+            await asyncio.to_thread(server.start)
+            timer = {"name": "stretch", "text": "Stretch.", "cron": "0 9 * * MON-FRI"}
+            provider.answers = [{"set_timer": timer}, "Will do."]
+            telegram.write("remind me every weekday at nine")
+            assert await telegram.said(1) == ["Will do."]
+            await asyncio.to_thread(server.restart)
+            provider.answers = [{"start_job": {"name": "mills", "task": "Tide mills."}}]
+            telegram.write("look into this and tell me when you know")
+            await until(lambda: 'outcome \\"completed' in json.dumps(provider.requests))
+            async with server.client() as client:
+                (stored,) = (await client.status("telegram:11")).timers
+        finally:
+            server.kill()
+    assert (stored.cron, stored.timezone) == ("0 9 * * MON-FRI", "Europe/Paris")

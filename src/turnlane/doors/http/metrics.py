@@ -67,7 +67,7 @@ def _of_store(backlog: Backlog) -> Iterator[Metric]:
         depth.add_metric([reason], count)
     yield depth
     yield _gauge("oldest_due_lane_seconds", "How long a lane has been due.", backlog.oldest_due_s)
-    yield _gauge("live_attempts", "Attempts that are running or asking.", backlog.attempts)
+    yield _gauge("live_attempts", "Attempts that are running or waiting.", backlog.attempts)
     yield _gauge("outbox_pending", "Outbox rows that have not gone out.", backlog.outbox_pending)
     yield _gauge("outbox_lag_seconds", "The age of the oldest of those.", backlog.outbox_lag_s)
     yield _gauge("workers", "Workers whose lease is current.", backlog.workers)
