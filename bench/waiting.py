@@ -68,7 +68,7 @@ async def _converse_until(done: asyncio.Event, inbox: Inbox, waits: list[float])
 
 
 async def live(db: str, quick: bool) -> Figures:
-    """10,000 turns in `ask`, on the worker that started them."""
+    """10,000 turns in `ask`, on the worker that started them, and then its restart."""
     count = COUNT // (QUICK_SHARE if quick else 1)
     async with Inbox(db, asks, policy=POLICY) as inbox:
         await each(count, lambda n: inbox.send(conversation_id(n), TEXT), 64)
@@ -77,7 +77,10 @@ async def live(db: str, quick: bool) -> Figures:
         await each(count, lambda n: inbox.send(conversation_id(n), "ask"), 64)
         await until_started(inbox)
         figures = {"turn_kib": 1e6 * (peak_megabytes() - before) / 1024 / count}
-        return figures | await _rest(quick)
+        figures |= await _rest(quick)
+        began = time.perf_counter()
+    async with Inbox(db, asks, policy=POLICY):
+        return figures | {"restart_ms": 1000 * (time.perf_counter() - began)}
 
 
 async def at_rest(db: str, quick: bool) -> Figures:
@@ -94,7 +97,7 @@ async def _rest(quick: bool) -> Figures:
 
 
 async def fill(db: str, conversations: int, timers: int) -> None:
-    """Each conversation gets its share of the timers, and a turn that the shutdown parks."""
+    """Each conversation gets its share of the timers, and a turn that a restart parks."""
     async with Inbox(db, asks, policy=POLICY) as inbox:
 
         def named(number: int) -> str:
@@ -103,3 +106,5 @@ async def fill(db: str, conversations: int, timers: int) -> None:
         await each(timers, lambda n: inbox.schedule(named(n), f"t{n}", TEXT, after=300 * DAY_S + n))
         await each(conversations, lambda n: inbox.send(named(n), "ask"))
         await until_started(inbox)
+    async with Inbox(db, asks, policy=POLICY):
+        pass  # it parks those that the shutdown had no time for

@@ -20,6 +20,7 @@ from tests.support.story import (
 )
 from turnlane import Policy, Reply, RetryLater, StoreUnavailable
 from turnlane.core.turns import starting
+from turnlane.core.workers.troubles import Heal
 from turnlane.runtime import shelf
 
 KIB = 1024
@@ -393,3 +394,17 @@ async def test_every_worker_shows_a_trouble_and_another_takes_it_up(rig, rows):
     restore()
     assert (await second.message("c", "a", wait=30)).reply == "re: a"
     assert await items(second) == [("message", "a"), ("reply", "re: a")]
+
+
+async def test_one_that_was_healed_elsewhere_and_fails_again_is_set_aside_again(rig, rows, agent):
+    inbox = await rig.open(agent, Policy(window=1), concurrency=1)
+    await say(inbox, "a")
+    repair = rows.garble("entries", "conversation = 'c'")
+    await asyncio.sleep(70)
+    await say(inbox, "busy", to="other")
+    attempt = await agent.next()
+    repair()
+    await inbox._engine.committer.try_once(Heal("c"))  # as another worker would
+    rows.garble("entries", "conversation = 'c'")
+    await attempt.end()
+    assert [each.conversation for each in (await inbox.overview()).troubles] == ["c"]

@@ -7,19 +7,20 @@ from turnlane.runtime.agenda import WallAgenda
 from turnlane.runtime.queue import BATCH_BYTES
 from turnlane.store.contract import Writing
 
-ALARMS_PER_BATCH = 128
+#: A batch fires as many as it could start, so that a burst builds no queue ahead of other work.
+FEWEST_PER_BATCH = 16
 
 
 class Alarms(WallAgenda):
-    async def gather(self, transaction: Writing, batch: Batch) -> list[Decision]:
+    async def gather(self, transaction: Writing, batch: Batch, slots: int) -> list[Decision]:
         now, room, added = batch.snapshot.now, BATCH_BYTES, []
-        self.backlog = False
-        rows = await transaction.claim("due_alarms", now, ALARMS_PER_BATCH)
+        self.backlog, most = False, max(slots, FEWEST_PER_BATCH)
+        rows = await transaction.claim("due_alarms", now, most)
         for conversation, name, is_timer, size in rows:
             added.append(batch.add((Fire if is_timer else ExpireQuestions)(conversation, name)))
             if (room := room - size) < 0:
                 break
-        if len(rows) >= ALARMS_PER_BATCH or room < 0:
+        if len(rows) >= most or room < 0:
             self.backlog = True
         else:
             (times,) = await transaction.query("next_alarm", now)

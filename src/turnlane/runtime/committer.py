@@ -50,7 +50,7 @@ class Stage(Planner, Hinter, Protocol):
     def failed(self) -> None:
         """A commit failed, and may have happened all the same."""
 
-    def faulted(self, conversation: str, error: Exception) -> None:
+    def faulted(self, conversation: str, error: Exception, *, was_chosen: bool) -> None:
         """One of the conversation's commands could not be decided or written."""
 
     def shelved(self, owner: Owner, answer: "asyncio.Future[Any]") -> None:
@@ -296,7 +296,7 @@ class Committer:
 
     def _follow_up(self, chosen: Decision) -> None:
         if chosen.error and chosen.is_fault:
-            self._stage.faulted(chosen.command.conversation, chosen.error)
+            self._stage.faulted(chosen.command.conversation, chosen.error, was_chosen=True)
         elif chosen.left_bulk_work:
             self.keep_trying(FinishBulkWork(chosen.command.conversation))
 
@@ -349,7 +349,8 @@ class Committer:
             log.error("%s failed", type(waiting.command).__name__, exc_info=error)
             waiting.refuse(_fault(error))
             return
-        self._stage.faulted(waiting.command.conversation, error)
+        was_chosen = waiting.persistence == "chosen"
+        self._stage.faulted(waiting.command.conversation, error, was_chosen=was_chosen)
         if waiting.persistence in ("once", "chosen"):
             waiting.refuse(_fault(error))
         else:

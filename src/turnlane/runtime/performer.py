@@ -51,7 +51,7 @@ class Performer:
                 self.deliveries.cancel(state.id)
                 self.troubles.retry_now(state.id)
             if state.fault and not state.conversation.set_aside:
-                self.troubles.faulted(state.id, state.fault)
+                self.troubles.faulted(state.id, state.fault, was_chosen=False)
             for effect in state.effects:
                 self._perform(effect)
         self.scheduler.committed(batch, scheduled)
@@ -74,8 +74,8 @@ class Performer:
     def failed(self) -> None:
         self.repairer.failed()
 
-    def faulted(self, conversation: str, error: Exception) -> None:
-        self.troubles.faulted(conversation, error)
+    def faulted(self, conversation: str, error: Exception, *, was_chosen: bool) -> None:
+        self.troubles.faulted(conversation, error, was_chosen=was_chosen)
 
     def shelved(self, owner: Owner, answer: "asyncio.Future[Any]") -> None:
         self.attempts.wait_for(owner, answer)

@@ -94,7 +94,8 @@ class Scheduler:
         self._in_hand = True
         self._due, self._suspects, self._destinations, self._chosen = {}, {}, {}, []
         if self._has_alarms():
-            self._chosen += await self.alarms.gather(transaction, batch)
+            spare = 0 if self.lanes.backlog else self._slots()
+            self._chosen += await self.alarms.gather(transaction, batch, spare)
         if self.lanes.backlog and (slots := self._slots()) > 0:
             self.lanes.backlog = False
             for agent in self._host.agents:

@@ -22,6 +22,8 @@ class _Case:
     cause: str | None
     retry: asyncio.Event = field(default_factory=asyncio.Event)
     logged: str | None = None
+    #: It waits for its next try, and believes that the store has it set aside.
+    is_resting: bool = False
 
 
 class Troubles:
@@ -34,10 +36,14 @@ class Troubles:
     def __contains__(self, conversation: str) -> bool:
         return conversation in self._cases
 
-    def faulted(self, conversation: str, error: Exception) -> None:
+    def faulted(self, conversation: str, error: Exception, *, was_chosen: bool) -> None:
         known = isinstance(error, ConversationFault)
         case = self._case(conversation)
         case.cause = str(error) if known else described(error)
+        if was_chosen and case.is_resting:
+            # It has been healed meanwhile, so the scheduler would choose it again and again.
+            case.is_resting = False
+            self._committer.keep_trying(SetAside(conversation, case.cause))
         if case.cause != case.logged:
             case.logged = case.cause
             # An unforeseen error's own text may quote a person, so only the overview has it.
@@ -74,7 +80,7 @@ class Troubles:
                         self._healed()
                         return
                 if case.cause is None:  # an outage, and not the fault again
-                    await asyncio.sleep(backoff(1))
+                    await _rest(case, backoff(1))
         finally:
             del self._cases[conversation]  # if it has not healed, it is adopted again
 
@@ -84,9 +90,7 @@ class Troubles:
                 seconds = await self._committer.keep_trying(SetAside(conversation, case.cause))
             except ConversationFault:
                 seconds = backoff(1)  # even that failed, and the committer has logged why
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await case.retry.wait()
+            await _rest(case, seconds)
         case.cause = None
         case.retry.clear()
         self._committer.retry_shelved(conversation)
@@ -98,3 +102,11 @@ class Troubles:
                 "The conversation %r has healed", conversation, extra={"conversation": conversation}
             )
         return case.cause is None
+
+
+async def _rest(case: _Case, seconds: float) -> None:
+    case.is_resting = True
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await case.retry.wait()
+    case.is_resting = False
