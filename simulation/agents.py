@@ -6,7 +6,7 @@ from random import Random
 from typing import Any, cast
 
 from simulation import ledger as books
-from simulation.damage import ROOM_BYTES
+from simulation.damage import PADDING
 from simulation.ledger import Ledger, Promise
 from simulation.surfaces import check_items
 from simulation.weather import HELPER, VICTIM, Weather
@@ -53,7 +53,7 @@ class Agents:
     def _padding(self, turn: Turn) -> str:
         """Now and then, enough to make what the victim writes too large for the disk."""
         strikes = turn.conversation == VICTIM and self.random.random() < self.weather.oversize
-        return "." * ROOM_BYTES * strikes
+        return PADDING * strikes
 
     async def _think(self) -> None:
         if self.random.random() < 0.6:

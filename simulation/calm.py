@@ -84,7 +84,7 @@ def _why_restless(ledger: Ledger, status: Status | str) -> str:
     for name, lane in status.lanes.items():
         if lane.state in ("running", "waiting"):
             return f"{status.id} {name} is {lane.state} ({lane.waiting_for}, due {lane.due})"
-        if any(each.due and each.due.timestamp() < ledger.now() for each in lane.questions):
+        if any(each.due and each.due.timestamp() < ledger.now() + 0.1 for each in lane.questions):
             return f"{status.id} {name} has a question that is past its deadline"
     if status.timers and status.timers[0].due.timestamp() < ledger.now() + SOON_S:
         return f"{status.id} has a timer that does not fire"

@@ -8,8 +8,8 @@ from random import Random
 from simulation.ledger import Ledger
 from simulation.weather import VICTIM
 
-#: A row larger than this does not fit while the damage lasts.
-ROOM_BYTES = 30_000
+#: A row that holds this does not fit while the damage lasts.
+PADDING = "." * 30_000
 
 _OWN = f"conversation = '{VICTIM}'"
 _ROWS = {

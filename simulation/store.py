@@ -13,7 +13,7 @@ from random import Random
 from typing import Any, Self
 
 from simulation.audit import Audit
-from simulation.damage import ROOM_BYTES
+from simulation.damage import PADDING
 from simulation.weather import Weather
 from turnlane.core.errors import StoreUnavailable
 from turnlane.core.machine.tables import (
@@ -60,7 +60,7 @@ class Disk:
     def apply(self, writes: Writes) -> None:
         database = self.database
         for table, records in (*writes.inserts.items(), *writes.upserts.items()):
-            if self.weather.oversize and any(len(table.encode(r)) > ROOM_BYTES for r in records):
+            if self.weather.oversize and any(PADDING.encode() in table.encode(r) for r in records):
                 raise DoesNotFit("a row is too large")
         database.execute("BEGIN")
         try:
