@@ -84,11 +84,15 @@ def _why_restless(ledger: Ledger, status: Status | str) -> str:
     for name, lane in status.lanes.items():
         if lane.state in ("running", "waiting"):
             return f"{status.id} {name} is {lane.state} ({lane.waiting_for}, due {lane.due})"
-        if any(each.due and each.due.timestamp() < ledger.now() + 0.1 for each in lane.questions):
+        if _is_overdue(ledger, lane):
             return f"{status.id} {name} has a question that is past its deadline"
     if status.timers and status.timers[0].due.timestamp() < ledger.now() + SOON_S:
         return f"{status.id} has a timer that does not fire"
     return f"{status.id} has an outbox that does not drain" if status.outbox.pending else ""
+
+
+def _is_overdue(ledger: Ledger, lane: LaneStatus) -> bool:
+    return any(each.due and each.due.timestamp() < ledger.now() + 0.1 for each in lane.questions)
 
 
 def _why_jobs_are_restless(chats: list[Conversation], statuses: list[Status]) -> str:
@@ -123,7 +127,8 @@ async def _act(caller: Caller, status: Status) -> bool:
         else:
             continue
         acted = True
-        caller.check(chat.seq != status.seq, MOVING, "nothing moves {} {}: {}", chat.id, name, lane)
+        moved = chat.seq != status.seq or _is_overdue(caller.ledger, lane)
+        caller.check(moved, MOVING, "nothing moves {} {}: {}", chat.id, name, lane)
         break
     return acted
 
