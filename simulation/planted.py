@@ -46,10 +46,13 @@ class Fault:
     owner: object
     name: str
     wrapper: Wrapper
+    #: Whether a seed's weather could show it.
+    shows_in: Callable[[Weather], object]
 
     def hunt(self) -> Outcome | None:
         """The first seed to break a promise with the fault planted, of those that are quick."""
-        seeds = (n for n in range(1, SEEDS + 1) if Weather.draw(Random(n)).crowd == 1)
+        weathers = ((seed, Weather.draw(Random(seed))) for seed in range(1, SEEDS + 1))
+        seeds = (seed for seed, each in weathers if each.crowd == 1 and self.shows_in(each))
         real = getattr(self.owner, self.name)
 
         def faulty(*arguments: Any, **keywords: Any) -> Any:
@@ -62,9 +65,11 @@ class Fault:
 FAULTS: list[Fault] = []
 
 
-def plant(owner: object, name: str) -> Callable[[Wrapper], Wrapper]:
+def plant(
+    owner: object, name: str, shows_in: Callable[[Weather], object] = bool
+) -> Callable[[Wrapper], Wrapper]:
     def register(wrapper: Wrapper) -> Wrapper:
-        FAULTS.append(Fault(owner, name, wrapper))
+        FAULTS.append(Fault(owner, name, wrapper, shows_in))
         return wrapper
 
     return register
@@ -75,7 +80,7 @@ def lost_timer(real: Wrapper, agenda: Agenda, seconds: float) -> None:
     """A message waits for the next input or restart, because no timer is set"""
 
 
-@plant(ColdStart, "apply")
+@plant(ColdStart, "apply", lambda w: w.crash and not w.shared and w.policy.recovery == "hold")
 def eager_restart(real: Wrapper, command: ColdStart, state: State) -> None:
     """A restart sends what was only waiting, behind the person's back"""
 
@@ -89,14 +94,14 @@ def held_follow(real: Wrapper, send: Send, state: State) -> Any:
     return message
 
 
-@plant(BeginStep, "apply")
+@plant(BeginStep, "apply", lambda w: w.agent_trouble and w.policy.recovery == "retry")
 def guessed_step(real: Wrapper, step: BeginStep, state: State) -> Any:
     """A step whose outcome is uncertain runs again"""
     step.if_uncertain = "rerun"
     return real(step, state)
 
 
-@plant(AttemptCommand, "held_lane")
+@plant(AttemptCommand, "held_lane", lambda w: w.agent_trouble)
 def no_fence(real: Wrapper, command: AttemptCommand[Any], state: State) -> Any:
     """An attempt that has been ended writes into the one that took its place"""
     lane = state.lane(command.owner.lane)
@@ -155,7 +160,7 @@ def shared_backoff(real: Wrapper, committer: Committer, waiting: Any, error: Exc
     committer._fail([waiting], StoreUnavailable(str(error)))
 
 
-@plant(Tasks, "repeat")
+@plant(Tasks, "repeat", lambda w: w.dying_task and w.lost_answer and not (w.crash or w.shutdown))
 def silent_death(real: Wrapper, tasks: Tasks, *arguments: Any) -> None:
     """A task that dies is not started again"""
     real(tasks, *arguments)
@@ -167,15 +172,15 @@ def dropped_remainder(real: Wrapper, state: State, work: Any) -> None:
     """Stop holds only as many messages as one commit takes"""
 
 
-@plant(parking, "is_only_waiting")
+@plant(parking, "is_only_waiting", lambda w: w.crash)
 def never_parked(real: Wrapper, *arguments: Any) -> bool:
     """A restart cuts a turn that was only waiting for an answer"""
     return False
 
 
-@plant(Turn, "_occurrence")
+@plant(Turn, "_occurrence", lambda w: w.timers and w.agent_trouble)
 def new_identity(real: Wrapper, turn: Turn, call: str) -> Any:
-    """Each attempt's question is a new one, with a new id and a new deadline"""
+    """Each attempt asks its questions and sets its timers anew"""
     return real(turn, f"{call} {turn.attempt}")
 
 
@@ -192,7 +197,7 @@ def late_nudge(real: Wrapper, state: State) -> None:
     """A nudge is sent although the person has written"""
 
 
-@plant(JobEnded, "apply")
+@plant(JobEnded, "apply", lambda w: w.jobs and w.lost_answer)
 def repeated_result(real: Wrapper, ended: JobEnded, state: State) -> None:
     """A job's result comes twice, when its relay is delivered again"""
     if (job := state.get(JOBS, state.id, ended.id)) and job.outcome:
@@ -200,7 +205,7 @@ def repeated_result(real: Wrapper, ended: JobEnded, state: State) -> None:
     real(ended, state)
 
 
-@plant(parking, "end_wait")
+@plant(parking, "end_wait", lambda w: w.jobs and w.crash)
 def lost_wake(real: Wrapper, state: State, lane: Any, wait: Any, **how: Any) -> None:
     """A job ends while its parent is parked, and nothing starts the parent"""
     if lane.parked and not wait.question:

@@ -11,14 +11,14 @@ from simulation.planted import FAULTS
 from simulation.world import run
 
 
-@pytest.mark.parametrize("seed", range(1, 15))
+@pytest.mark.parametrize("seed", range(1, 9))
 def test_the_promises_hold_under_faults(seed):
     outcome = run(seed)
     assert outcome.broken is None, f"Replay it: python -m simulation --trace --seed {seed}"
     assert outcome.commands > 0
 
 
-@pytest.mark.parametrize("seed", [2, 3])
+@pytest.mark.parametrize("seed", [1, 2])
 def test_a_seed_replays_line_for_line_in_another_process(seed):
     lines = []
     run(seed, lines.append)

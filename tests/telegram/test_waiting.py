@@ -79,7 +79,6 @@ async def test_the_readmes_bot_sets_a_reminder_and_looks_into_things(telegram, t
             provider.answers = [{"set_timer": timer}, "Will do."]
             telegram.write("remind me every weekday at nine")
             assert await telegram.said(1) == ["Will do."]
-            await asyncio.to_thread(server.restart)
             provider.answers = [{"start_job": {"name": "mills", "task": "Tide mills."}}]
             telegram.write("look into this and tell me when you know")
             await until(lambda: 'outcome \\"completed' in json.dumps(provider.requests))

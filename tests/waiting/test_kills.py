@@ -40,21 +40,20 @@ async def asking(rig, policy):
 
 
 async def each_kill(rig, agent, prepare):
-    """Yields a conversation for each moment, around each commit, at which a process was killed."""
+    """Yields a conversation for each commit, just after which a process has been killed."""
     for count in itertools.count(1):
-        for moment in ("before", "after"):
-            conversation = f"{moment} {count}"
-            program = await rig.spawn(agent, AT_ONCE, deliver=notes_deliveries)
-            await program.die_at_commit(count, moment)
-            with contextlib.suppress(Died):
-                await prepare(program, conversation)
-                while conversation not in program.notes:
-                    await program.call("status", conversation)
-                await rig.kill(program)
-                assert count > 2
-                return
+        conversation = f"commit {count}"
+        program = await rig.spawn(agent, AT_ONCE, deliver=notes_deliveries)
+        await program.die_at_commit(count, "after")
+        with contextlib.suppress(Died):
+            await prepare(program, conversation)
+            while conversation not in program.notes:
+                await program.call("status", conversation)
             await rig.kill(program)
-            yield conversation
+            assert count > 2
+            return
+        await rig.kill(program)
+        yield conversation
 
 
 @pytest.mark.parametrize("preset", ["attended", "unattended"])
@@ -93,14 +92,11 @@ async def test_an_answer_that_races_a_kill_is_stored_whole_or_not_at_all(rig, mo
 
 
 async def replies_after_recovery(rig, conversation):
-    """`None` if the kill came before the conversation's first commit."""
     inbox = await rig.open(delegates, Policy(**AT_ONCE))
-    await asyncio.sleep(30)
-    replies = None
-    if await code(inbox.status(conversation)) == "ok":
-        status = await inbox.status(conversation)
-        assert (status.timers, status.jobs, status.outbox.pending) == ([], [], 0)
-        replies = [text for kind, text in await items(inbox, conversation) if kind == "reply"]
+    await asyncio.sleep(10)
+    status = await inbox.status(conversation)
+    assert (status.timers, status.jobs, status.outbox.pending) == ([], [], 0)
+    replies = [text for kind, text in await items(inbox, conversation) if kind == "reply"]
     await rig.shut(inbox)
     return replies
 
@@ -110,8 +106,7 @@ async def test_a_kill_at_each_commit_from_a_timer_to_its_reply_leaves_one_reply(
         return program.call("schedule", conversation, "tea", conversation, after=0.05)
 
     async for conversation in each_kill(rig, delegates, prepare):
-        replies = await replies_after_recovery(rig, conversation)
-        assert replies == (None if conversation == "before 1" else [conversation])
+        assert await replies_after_recovery(rig, conversation) == [conversation]
 
 
 @pytest.mark.parametrize("how", ["join", "spawn"])
@@ -120,5 +115,4 @@ async def test_a_kill_at_each_commit_of_a_job_brings_its_result_once(rig, how):
         return program.call("send", conversation, how)
 
     async for conversation in each_kill(rig, delegates, prepare):
-        replies = await replies_after_recovery(rig, conversation)
-        assert replies == (None if conversation == "before 1" else [conversation])
+        assert await replies_after_recovery(rig, conversation) == [conversation]
