@@ -107,8 +107,10 @@ class Space:
     def _fill_reserve(self, wanted: int) -> None:
         with self._reserve.open("ab", buffering=0) as reserve:
             # Random bytes, since a file system that compresses would keep no space for zeros.
-            for left in range(min(wanted - reserve.tell(), self._free() - HEADROOM), 0, -MIB):
-                reserve.write(os.urandom(min(left, MIB)))
+            lacking = max(min(wanted - reserve.tell(), self._free() - HEADROOM), 0)
+            block = os.urandom(min(lacking, MIB))
+            for left in range(lacking, 0, -MIB):
+                reserve.write(block[:left])
 
     def _empty_log(self) -> None:
         """Copy the log into the file, and give the log's space back to the disk."""

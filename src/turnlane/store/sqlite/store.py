@@ -17,7 +17,7 @@ from turnlane.core.errors import StoreUnavailable, Unreadable
 from turnlane.core.machine.tables import Conflict, DoesNotFit, Need, Scan, Writes
 from turnlane.store import migrations, queries
 from turnlane.store.contract import Row
-from turnlane.store.sqlite import file, space
+from turnlane.store.sqlite import file, space, threads
 from turnlane.store.sqlite.statements import numbered, runs, select
 
 T = TypeVar("T")
@@ -107,7 +107,7 @@ class SqliteStore:
 
     def in_thread(self, work: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
         """Run work on the writer's connection, in the one thread that may."""
-        return asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
+        return threads.in_thread(self._thread, work, *arguments)
 
     async def sync(self, *, slow: bool) -> None:
         """Commit the open transaction."""
@@ -194,7 +194,7 @@ class _Reading:
         return rows + some
 
     async def _query_in_thread(self, statement: str, parameters: Sequence[Any]) -> list[Row]:
-        reading = asyncio.get_running_loop().run_in_executor(
+        reading = threads.in_thread(
             None, lambda: self._connection.execute(statement, parameters).fetchall()
         )
         try:
