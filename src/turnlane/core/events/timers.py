@@ -11,16 +11,15 @@ from msgspec import Raw, Struct
 from turnlane.core import content, limits
 from turnlane.core.content import Content
 from turnlane.core.errors import Invalid, QueueFull
-from turnlane.core.events import firings, schedules, subjects
+from turnlane.core.events import firings, schedules
+from turnlane.core.events.own import queue_event
 from turnlane.core.events.schedules import Schedule
 from turnlane.core.jobs import ids
-from turnlane.core.lanes import lines
-from turnlane.core.lanes.sending import new_entry
 from turnlane.core.machine.command import Command
 from turnlane.core.machine.state import State
 from turnlane.core.machine.tables import BODIES, ENTRIES, RECEIPTS, TIMERS, Need
 from turnlane.core.reads import views
-from turnlane.core.records import Address, Event, Lane, ReceiptRow, TimerRow, TurnRow
+from turnlane.core.records import Address, Lane, ReceiptRow, TimerRow, TurnRow
 from turnlane.core.turns.marks import OnceInTurn
 from turnlane.core.types import Timer, Update
 
@@ -195,10 +194,7 @@ def _advance(state: State, timer: TimerRow, due: float) -> int:
 def _queue(state: State, lane: Lane, timer: TimerRow, labels: dict[str, Any]) -> None:
     meta = Raw(limits.to_json(msgspec.json.decode(timer.meta) | labels))
     state.open(timer.address.door if timer.address else None)
-    entry = new_entry(
-        state, lane.name, f"e{state.host.new_id():x}", Content(timer.text, timer.size, meta)
+    body = Content(timer.text, timer.size, meta)
+    timer.firing = queue_event(
+        state, lane, "firing", body, source=SOURCE, id=timer.name, address=timer.address
     )
-    entry.kind, entry.source, entry.address = "event", SOURCE, timer.address
-    entry.event, timer.firing = Event(timer.name), entry.id
-    lines.enter(state, lane, entry, "firing")
-    subjects.log(state, "event.queued", entry)

@@ -5,16 +5,15 @@ from msgspec.structs import replace
 
 from turnlane.core.content import Content
 from turnlane.core.delivery import outbox
-from turnlane.core.events import subjects
+from turnlane.core.events.own import queue_event
 from turnlane.core.history.erasure import Delete
 from turnlane.core.jobs import parents
-from turnlane.core.lanes import controls, forecast, lines
-from turnlane.core.lanes.sending import new_entry
+from turnlane.core.lanes import controls, forecast
 from turnlane.core.limits import key_of, to_json
 from turnlane.core.machine.command import Command
 from turnlane.core.machine.state import State
 from turnlane.core.reads import views
-from turnlane.core.records import MAIN, Event, JobLink, Lane
+from turnlane.core.records import MAIN, JobLink, Lane
 from turnlane.core.records.jobs import Changed, Ended, Spawned
 from turnlane.core.types import JobOutcome, JobState
 
@@ -39,10 +38,7 @@ class BeginJob(Command[None]):
         conversation.job = replace(spawned.link, reported=key_of("waiting", []))
         state.open("")
         task = replace(self.task, meta=Raw(to_json({"job": spawned.name, "task": True})))
-        entry = new_entry(state, MAIN, f"e{state.host.new_id():x}", task)
-        entry.kind, entry.source, entry.event = "event", parents.SOURCE, Event("task")
-        lines.enter(state, lane, entry, "waking")
-        subjects.log(state, "event.queued", entry)
+        queue_event(state, lane, "waking", task, source=parents.SOURCE, id="task")
 
 
 class EndJob(Command[None]):

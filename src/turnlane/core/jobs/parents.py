@@ -10,14 +10,13 @@ from turnlane.core.content import Content
 from turnlane.core.delivery import outbox
 from turnlane.core.errors import Invalid, NotFound, QueueFull
 from turnlane.core.events import subjects
-from turnlane.core.lanes import lines
-from turnlane.core.lanes.sending import new_entry
+from turnlane.core.events.own import queue_event
 from turnlane.core.machine.command import AttemptCommand, Command
 from turnlane.core.machine.state import State, for_each, turn_id
 from turnlane.core.machine.tables import ENTRIES, JOBS, Need
 from turnlane.core.policy import FIELDS, PRESETS
 from turnlane.core.reads import views
-from turnlane.core.records import Event, JobLink, JobRow, Lane, Wait
+from turnlane.core.records import JobLink, JobRow, Lane, LineName, Wait
 from turnlane.core.records.jobs import Cancelled, Changed, Spawned
 from turnlane.core.turns import parking, waits
 from turnlane.core.types import Job, JobOutcome, JobResult, Question, Update
@@ -200,11 +199,10 @@ class JobEnded(Command[None]):
         text = _WITHOUT_A_REPLY[self.outcome]
         content = replace(self.reply or Content(text, len(text)))
         content.meta = Raw(limits.to_json({"job": job.name, "outcome": self.outcome}))
-        entry = new_entry(state, lane.name, f"e{state.host.new_id():x}", content)
-        entry.kind, entry.source, entry.address = "event", SOURCE, address
-        entry.event, job.event = Event(job.id), entry.id
-        lines.enter(state, lane, entry, "quiet" if job.quiet else "waking")
-        subjects.log(state, "event.queued", entry)
+        line: LineName = "quiet" if job.quiet else "waking"
+        job.event = queue_event(
+            state, lane, line, content, source=SOURCE, id=job.id, address=address
+        )
         for joiner in joiners:
             if wait := waits.find(joiner, job.id):
                 parking.end_wait(state, joiner, wait, by_person=False)
