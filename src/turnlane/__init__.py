@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from turnlane.core.errors import (
     AlreadyRead,
+    Busy,
     Forbidden,
     IdConflict,
     Invalid,
@@ -41,6 +42,7 @@ __all__ = [
     "Access",
     "AlreadyRead",
     "Attachment",
+    "Busy",
     "Client",
     "Forbidden",
     "IdConflict",

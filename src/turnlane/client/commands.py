@@ -232,6 +232,26 @@ class Client:
         """Make the agent's history start afresh."""
         return await self._call(Status, "POST", conversation, "/reset")
 
+    async def compact(self, conversation: str, summary: str, through: int) -> Item:
+        """Have `summary` stand for the history up to the position `through`."""
+        limits.check_count("through", through, 1)
+        body = {"summary": summary, "through": through}
+        return await self._call(Item, "POST", conversation, "/compact", body=body, repeatable=True)
+
+    async def rewind(
+        self,
+        conversation: str,
+        turn: str,
+        *,
+        again: bool = False,
+        text: str | None = None,
+        id: str | None = None,
+    ) -> Status:
+        """Take a turn and all later ones out of the history, once whatever answers are lost."""
+        body = {"turn": turn, "again": again, "text": text}
+        body["id"] = uuid.uuid4().hex if id is None else id
+        return await self._call(Status, "POST", conversation, "/rewind", body=body, repeatable=True)
+
     async def set_policy(
         self, conversation: str, *, preset: Preset | None = None, **fields: Any
     ) -> Status:

@@ -34,7 +34,7 @@ class Forbidden(TurnlaneError):
 
 
 class NotFound(TurnlaneError):
-    """There is no such conversation, message, step, question, job or attachment."""
+    """There is no such conversation, message, turn, step, question, job or attachment."""
 
     code, status = "not_found", 404
 
@@ -67,8 +67,14 @@ class RecoveryRequired(TurnlaneError):
     code, status = "recovery_required", 409
 
 
+class Busy(TurnlaneError):
+    """A turn of the conversation is not over, so it cannot be rewound."""
+
+    code, status = "busy", 409
+
+
 class Stale(TurnlaneError):
-    """The message was withdrawn, or the question, step or attempt is closed."""
+    """The message was withdrawn, the question, step or attempt is closed, or history moved on."""
 
     code, status = "stale", 409
 

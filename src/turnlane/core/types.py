@@ -17,7 +17,9 @@ Cause = Literal["error", "timeout", "restart", "stop", "superseded"]
 Reason = Literal[
     "window", "turn", "slot", "retry", "render", "person", "resolution", "wake", "store"
 ]
-ItemKind = Literal["message", "event", "feedback", "reply", "partial", "notice", "reset"]
+ItemKind = Literal[
+    "message", "event", "feedback", "reply", "partial", "notice", "reset", "summary", "rewind"
+]
 OutgoingKind = Literal["reply", "notice", "question"]
 Outcome = Literal["first", "appended", "replaced", "retracted", "noted", "consumed"]
 IfUncertain = Literal["rerun", "raise", "block"]
@@ -90,6 +92,20 @@ class AskedQuestion(Question):
     answered: datetime | None = None
 
 
+class Usage(Struct, frozen=True):
+    """The tokens that a model was sent, those from its cache included, and those that it wrote."""
+
+    input_tokens: int
+    output_tokens: int
+
+    def __add__(self, other: "Usage | None") -> "Usage":
+        if other is None:
+            return self
+        return Usage(
+            self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens
+        )
+
+
 class TurnInfo(Struct):
     """A turn as it stands. `due` is when it will run again by itself, if it will."""
 
@@ -104,6 +120,7 @@ class TurnInfo(Struct):
     error: str | None
     due: datetime | None = None
     questions: list[AskedQuestion] = []
+    usage: Usage | None = None
 
 
 class UncertainStep(Struct):
@@ -197,7 +214,7 @@ class Summary(Struct):
 
 
 class Item(Struct):
-    """An item of the transcript."""
+    """An item of the transcript. One that is `rewound` is no longer in the agent's history."""
 
     position: int
     kind: ItemKind
@@ -212,6 +229,7 @@ class Item(Struct):
     meta: dict[str, Any]
     data: Any
     created: datetime
+    rewound: bool = False
 
 
 class Page(Struct, Generic[T]):

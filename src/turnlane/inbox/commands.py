@@ -10,7 +10,9 @@ from msgspec import UNSET, Raw, UnsetType
 
 from turnlane.core import content, limits, policy
 from turnlane.core.errors import Invalid, NotFound, NotResumable, RecoveryRequired
+from turnlane.core.history.compaction import Compact, Compaction
 from turnlane.core.history.erasure import Delete
+from turnlane.core.history.rewinding import Rewind
 from turnlane.core.jobs import ids
 from turnlane.core.jobs.children import EndJob, EraseJob
 from turnlane.core.jobs.parents import CancelJob
@@ -22,7 +24,7 @@ from turnlane.core.reads import listing, views
 from turnlane.core.records import MAIN
 from turnlane.core.turns.questions import Answer
 from turnlane.core.turns.steps import Resolve
-from turnlane.core.types import Message, Mode, Resolution, Status, StopQueue, Upload
+from turnlane.core.types import Item, Message, Mode, Resolution, Status, StopQueue, Upload
 from turnlane.inbox.events import EventCommands
 from turnlane.inbox.reads import conversation_id, lane_name
 from turnlane.inbox.submitting import sender_name
@@ -223,6 +225,38 @@ class Commands(EventCommands):
     async def reset(self, conversation: str) -> Status:
         """Have `history()` start afresh. Nothing is erased."""
         return await self._act(conversations.Reset(conversation_id(conversation)))
+
+    async def compact(self, conversation: str, summary: str, through: int) -> Item:
+        """Have `summary` stand for the history up to the position `through`. Nothing is erased.
+
+        Raises `Stale` if a reset, a rewind or a further summary has overtaken it.
+        """
+        compaction = Compaction.checked(summary, through)
+        await self._backend.reader.read_in_parts(conversation_id(conversation), compaction.survey)
+        return await self._submit(Compact(conversation, compaction))
+
+    async def rewind(
+        self,
+        conversation: str,
+        turn: str,
+        *,
+        again: bool = False,
+        text: str | None = None,
+        id: str | None = None,
+    ) -> Status:
+        """Take a turn, and all that came later, out of the agent's history. Nothing is erased.
+
+        With `again` the turn's messages are sent anew, or with `text` that in their place. The
+        same `id` again changes nothing. Raises `Busy` while a turn is not over, or `Stale`.
+        """
+        limits.check_id("turn id", turn)
+        limits.check_flag("again", again)
+        if id is not None:
+            limits.check_id("id", id)
+        edit = None if text is None else content.checked(text)
+        again = again or edit is not None
+        rewind = Rewind(conversation_id(conversation), turn, again, edit, id, self._lanes)
+        return await self._status(conversation, "relevant", await self._submit(rewind))
 
     async def set_policy(
         self,

@@ -55,14 +55,17 @@ class Port:
     def __init__(self, inbox: Commands, backend: Backend, door: str) -> None:
         self.inbox, self._backend, self._door = inbox, backend, door
 
-    def via(self, destination: str | None = None, *, once: str | None = None) -> Commands:
+    def via(
+        self, destination: str | None = None, *, once: str | None = None, lane: str | None = None
+    ) -> Commands:
         """A person's commands, with replies addressed to `destination` through this door.
 
         With `once`, a command commits with a receipt for that key, and a repeat is `Repeated`.
+        With `lane`, a rewind may reach no other.
         """
         address = None if destination is None else Address(self._door, destination)
         wrap = partial(self._once, key=once)
-        return Commands(self._backend, address, wrap, is_operator=False)
+        return Commands(self._backend, address, wrap, is_operator=False, lanes=lane and [lane])
 
     def submit(self, command: Command[T]) -> "asyncio.Future[T]":
         """Queue a command of the core. Commands are decided in the order of these calls."""

@@ -1,7 +1,7 @@
 """How the inbox's commands reach the committer, and on whose behalf."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 from turnlane.core import limits
@@ -33,9 +33,10 @@ class Submitting(Reads):
         wrap: Callable[[Command[Any]], Command[Any]] | None = None,
         *,
         is_operator: bool = True,
+        lanes: Collection[str] | None = None,
     ) -> None:
         self._opened, self._address, self._wrap = backend, address, wrap
-        self._is_operator = is_operator
+        self._is_operator, self._lanes = is_operator, lanes
 
     def _submit(self, command: Command[T]) -> "asyncio.Future[T]":
         return self._backend.committer.admit(self._wrap(command) if self._wrap else command)

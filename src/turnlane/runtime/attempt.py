@@ -12,7 +12,7 @@ from turnlane.core.machine.state import turn_id
 from turnlane.core.records import Lane
 from turnlane.core.turns.ending import Completed, Finish, Interrupted
 from turnlane.core.turns.running import Cut
-from turnlane.core.types import Cause
+from turnlane.core.types import Cause, Usage
 from turnlane.runtime import outcomes
 from turnlane.runtime.committer import Committer
 from turnlane.runtime.feed import Feed
@@ -54,6 +54,8 @@ class Attempt:
         self.expected: dict[str, list[asyncio.Future[None]]] = {}
         #: How many of its steps in flight are not `rerun` ones.
         self.unsafe_steps = 0
+        #: The tokens that are to be stored with the next step's end, or else the attempt's.
+        self.usage: Usage | None = None
         self._loop = asyncio.get_running_loop()
         self._waits = 0
         self._time_left = launch.timeout
@@ -89,6 +91,10 @@ class Attempt:
             self._text = StreamedText(self.owner, self.committer.keep_trying)
             feed.streams[self.owner] = self._text
         feed.stream(self._text, self._text.append(text), text)
+
+    def take_usage(self) -> Usage | None:
+        usage, self.usage = self.usage, None
+        return usage
 
     # The slot and the timeout, neither of which an attempt uses while it waits
 
@@ -160,7 +166,7 @@ class Attempt:
             outcome = Interrupted(self.ending)
         if self._text:
             self._text.close(keep=isinstance(outcome, Interrupted))
-        finish = Finish(self.owner.conversation, self.owner, outcome)
+        finish = Finish(self.owner.conversation, self.owner, outcome, self.take_usage())
         self.committer.keep_trying(finish).add_done_callback(self._leave)
 
     def _leave(self, stored: "asyncio.Future[Any]") -> None:

@@ -1,7 +1,7 @@
 """Runs the core's lookups against the store."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
 from turnlane.core.errors import ShuttingDown, StoreUnavailable, Unreadable
@@ -26,6 +26,18 @@ async def supply(view: Reading, snapshot: Snapshot, needs: Sequence[Need]) -> No
         for source, parameters in needs:
             if isinstance(source, Query):
                 snapshot.queries[source, parameters] = await view.query(source, *parameters)
+
+
+async def through_outage(read: Callable[[], Awaitable[T]]) -> T:
+    """Retry a read through an outage, so that an agent does not fail for it."""
+    failures = 0
+    while True:
+        try:
+            return await read()
+        except Unreadable:
+            raise
+        except StoreUnavailable:
+            await asyncio.sleep(backoff(failures := failures + 1))
 
 
 class Reader:
@@ -75,17 +87,6 @@ class Reader:
             await supply(view, snapshot, needs)
             if len(needs) > PAUSE_NEEDS:
                 await asyncio.sleep(0)
-
-    async def read_through_outage(self, conversation: str, lookup: Callable[[State], T]) -> T:
-        """As `read`, but it retries through an outage, so that an agent does not fail for it."""
-        failures = 0
-        while True:
-            try:
-                return await self.read(conversation, lookup)
-            except Unreadable:
-                raise
-            except StoreUnavailable:
-                await asyncio.sleep(backoff(failures := failures + 1))
 
     async def now(self) -> float:
         """The store's clock."""

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
@@ -20,7 +21,6 @@ from turnlane.core.jobs.parents import Join, Spawn
 from turnlane.core.limits import key_of
 from turnlane.core.machine.command import Command
 from turnlane.core.machine.state import turn_id
-from turnlane.core.reads import lookups
 from turnlane.core.reads.views import moment
 from turnlane.core.turns import questions
 from turnlane.core.turns.running import Emit, Fold, Notify
@@ -37,9 +37,11 @@ from turnlane.core.types import (
     Reply,
     Timer,
     Tool,
+    Usage,
 )
 from turnlane.runtime.attempt import Attempt
-from turnlane.runtime.reader import Reader
+from turnlane.runtime.past import Past
+from turnlane.runtime.reader import Reader, through_outage
 
 if TYPE_CHECKING:
     from turnlane.inbox import Inbox
@@ -108,12 +110,33 @@ class Turn:
         """By the store's clock, which timers follow."""
         return moment(await self._reader.now())
 
-    async def history(self, limit: int = 200) -> list[Item]:
-        """The newest transcript items outside this turn, oldest first."""
+    @property
+    def _past(self) -> Past:
+        return Past(self._owner, self._reader, self._store)
+
+    async def history(self, limit: int = 200, *, max_bytes: int | None = None) -> list[Item]:
+        """Any summary, and then the newest `limit` items outside this turn, oldest first.
+
+        Past `max_bytes`, older items come with no `data` for as long as their text fits. The
+        summary and the newest turn's text always come.
+        """
         limits.check_count("limit", limit, 0, 2**31)
-        return await self._reader.read_through_outage(
-            self.conversation, lambda state: lookups.history(state, self._owner.turn, limit)
-        )
+        if max_bytes is not None:
+            limits.check_count("max_bytes", max_bytes, 0)
+        return await self._past.history(limit, max_bytes)
+
+    async def compact(self, summary: str, through: int) -> Item:
+        """Have `summary` stand for the history up to the position `through`.
+
+        Raises `Stale` if a reset, a rewind or a further summary has overtaken it.
+        """
+        return await self._past.compact(summary, through)
+
+    def add_usage(self, input_tokens: int, output_tokens: int) -> None:
+        """Count a model's tokens in the turn's `usage`. Call it inside the request's step."""
+        limits.check_count("input_tokens", input_tokens, 0, 2**40)
+        limits.check_count("output_tokens", output_tokens, 0, 2**40)
+        self._attempt.usage = Usage(input_tokens, output_tokens) + self._attempt.usage
 
     async def fold(self, accept: Callable[[Message], bool] | None = None) -> list[Message]:
         """A checkpoint: take waiting entries into this turn, durably, and return them.
@@ -128,9 +151,8 @@ class Turn:
             fold = Fold(self.conversation, self._owner, self._read)
             if accept:
                 fold.accepted = []
-                for message, revision in await self._reader.read_through_outage(
-                    self.conversation, fold.candidates
-                ):
+                read = partial(self._reader.read, self.conversation, fold.candidates)
+                for message, revision in await through_outage(read):
                     if not accept(message):
                         break
                     fold.accepted.append((message.id, revision))
@@ -213,10 +235,10 @@ class Turn:
         try:
             returned = await fn()
         except (NotDone, RetryLater):
-            await self._committer.keep_trying(EndStep(*about, None))
+            await self._committer.keep_trying(EndStep(*about, None, self._attempt.take_usage()))
             raise
         result = Raw(limits.check_json(f"result of step {name!r}", returned, limits.RESULT_BYTES))
-        await self._committer.keep_trying(EndStep(*about, result))
+        await self._committer.keep_trying(EndStep(*about, result, self._attempt.take_usage()))
         return result
 
     async def ask(

@@ -109,6 +109,10 @@ QUERIES = {
         SELECT (SELECT coalesce(max(seq), 0) FROM updates WHERE conversation = $1),
             (SELECT coalesce(max(number), 0) FROM turns WHERE conversation = $1)
     """,
+    "position_of_body": """
+        SELECT position FROM items WHERE conversation = $1 AND body = $2
+        ORDER BY position DESC LIMIT 1
+    """,
     # Lists and gauges
     "flag_values": f"{_FLAG_VALUES} SELECT value FROM flag_values WHERE value IS NOT NULL",
     "newest": _NEWEST.format(also="", limit="$4"),
@@ -134,7 +138,13 @@ QUERIES = {
 }
 
 #: These may pass over many rows for each that they return, so SQLite runs them in a thread.
-SLOW_QUERIES = {"gauges", "newest_with_prefix", "unread_lanes", "orphaned_claims"}
+SLOW_QUERIES = {
+    "gauges",
+    "newest_with_prefix",
+    "unread_lanes",
+    "orphaned_claims",
+    "position_of_body",
+}
 
 #: Each sweep is a list of statements. A statement takes the first of the sweep's parameters,
 #: up to the highest that it names.

@@ -3,7 +3,7 @@
 from turnlane.core.content import Content
 from turnlane.core.delivery import outbox
 from turnlane.core.events import firings, subjects
-from turnlane.core.history.bodies import add_body
+from turnlane.core.history.bodies import add_body, sizes_of
 from turnlane.core.lanes import lines
 from turnlane.core.machine.state import State, turn_id
 from turnlane.core.machine.tables import BODIES, SUBJECTS, TIMERS, Need
@@ -20,6 +20,9 @@ def append(
     number = turn.number if turn else None
     id = f"{kind[0]}{body.id:x}"
     item = ItemRow(state.id, state.conversation.items, kind, id, lane, state.now, body.id, number)
+    item.sizes = sizes_of(body, content.size or len(content.text.encode()))
+    if turn and turn.rewound:
+        item.passed, item.hidden_from = True, item.position
     state.add(item)
     return item
 
@@ -62,6 +65,7 @@ def read(state: State, lane: Lane, turn: TurnRow, entries: list[Entry]) -> None:
                 turn.number,
                 entry.sender,
                 entry.source,
+                sizes_of(state.one(BODIES, entry.body), entry.size),
             )
         )
         if entry.kind == "message":

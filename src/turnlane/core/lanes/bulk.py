@@ -6,12 +6,12 @@ the work needs no owner, outlasts a restart, and is all or nothing to every othe
 
 from typing import TypeVar
 
-from turnlane.core.history import erasure
+from turnlane.core.history import erasure, rewound
 from turnlane.core.lanes import forecast, holding, visiting
 from turnlane.core.limits import CLOCK_SLACK_S
 from turnlane.core.machine.command import Command
 from turnlane.core.machine.state import State
-from turnlane.core.records import BulkWork, ChangeMessages, VisitLanes
+from turnlane.core.records import BulkWork, ChangeMessages, MarkRewound, VisitLanes
 
 T = TypeVar("T")
 
@@ -52,4 +52,6 @@ def _advance(state: State, work: BulkWork) -> bool:
         return holding.change_some(state, work)
     if isinstance(work, VisitLanes):
         return visiting.visit_some(state, work)
+    if isinstance(work, MarkRewound):
+        return rewound.mark_some(state, work)
     return erasure.erase_some(state, work)

@@ -2,14 +2,13 @@
 
 from contextlib import suppress
 
-from turnlane.core.errors import NotFound, NotResumable, Overtaken, Unreadable
+from turnlane.core.errors import NotResumable, Overtaken, Unreadable
 from turnlane.core.jobs import parents
 from turnlane.core.lanes import forecast, holding
 from turnlane.core.machine.command import LaneCommand, Traits, owner_of
 from turnlane.core.machine.effects import Owner
-from turnlane.core.machine.state import State, turn_id, turn_number
-from turnlane.core.machine.tables import TURNS
-from turnlane.core.reads import views
+from turnlane.core.machine.state import State, turn_id
+from turnlane.core.reads import lookups, views
 from turnlane.core.records import ChangeMessages, Lane, Urgent
 from turnlane.core.turns import waits
 from turnlane.core.types import StopQueue, Update
@@ -51,9 +50,7 @@ class Stop(LaneCommand[Owner | None]):
     def _target(self, state: State) -> Lane | None:
         if self.turn is None:
             return state.lane(self.lane)
-        turn = state.get(TURNS, state.id, turn_number(self.turn))
-        if turn is None:
-            raise NotFound(f"There is no turn {self.turn!r} in {state.id!r}. Check its status.")
+        turn = lookups.turn(state, self.turn)
         lane = state.lane(turn.lane)
         return lane if lane.message_turn <= turn.number else None
 

@@ -45,6 +45,8 @@ class Reset(Command[None]):
         item = transcript.append(state, "reset", MAIN, None, Content())
         conversation = state.conversation
         conversation.reset_at_item, conversation.reset_at_turn = item.position, conversation.turns
+        conversation.summary, conversation.window = 0, None
+        conversation.told_of_forgetting = False
         state.log(Update("conversation.reset", position=item.position))
 
 

@@ -15,7 +15,7 @@ from turnlane.core.machine.tables import (
     TURNS_BACK,
 )
 from turnlane.core.reads import views
-from turnlane.core.records import Entry, ItemRow
+from turnlane.core.records import Entry, TurnRow
 from turnlane.core.types import (
     Attachment,
     Item,
@@ -49,28 +49,12 @@ def transcript(state: State, after: int | None, before: int | None, limit: int) 
     return Page(items, page[-1].position if len(headers) > limit else None)
 
 
-def history(state: State, own_turn: int, limit: int) -> list[Item]:
-    """The newest items that a turn may see, oldest first."""
-    conversation = state.conversation
-    shown: list[ItemRow] = []
-    bound, reach = ALL, limit + 8
-    while len(shown) < limit and bound > conversation.reset_at_item + 1:
-        headers = state.scan(ITEMS_BACK, (state.id,), bound, reach)
-        if not headers:
-            break
-        state.require([(TURNS, (state.id, item.turn)) for item in headers if item.turn])
-        shown += [item for item in headers if _is_shown(state, item, own_turn)]
-        bound, reach = headers[-1].position, 4 * reach
-    return views.items(state, shown[:limit][::-1])
-
-
-def _is_shown(state: State, item: ItemRow, own_turn: int) -> bool:
-    if item.position <= state.conversation.reset_at_item or item.turn == own_turn:
-        return False
-    if item.kind == "partial":
-        # It is written when the next turn starts, which may be after a reset.
-        return (item.turn or 0) > state.conversation.reset_at_turn
-    return item.kind == "notice" or not (item.turn and state.turn(item.turn).hidden)
+def turn(state: State, id: str) -> TurnRow:
+    """A turn by its id, or `NotFound`."""
+    found = state.get(TURNS, state.id, turn_number(id))
+    if found is None:
+        raise NotFound(f"There is no turn {id!r} in {state.id!r}. Check its status.")
+    return found
 
 
 def turns(state: State, only: TurnState | None, after: str | None, limit: int) -> Page[TurnInfo]:
@@ -82,7 +66,7 @@ def turns(state: State, only: TurnState | None, after: str | None, limit: int) -
         found = state.scan(OTHER_TURNS, (state.id, only), bound, limit + 1)
     else:
         found = state.scan(COMPLETED_TURNS if only else TURNS_BACK, (state.id,), bound, limit + 1)
-    page = for_each(lambda turn: views.turn_info(state, turn), found[:limit])
+    page = for_each(lambda row: views.turn_info(state, row), found[:limit])
     return Page(page, page[-1].id if len(found) > limit else None)
 
 

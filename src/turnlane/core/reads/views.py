@@ -6,10 +6,13 @@ from typing import Any, get_args
 import msgspec
 from msgspec.structs import asdict
 
+from turnlane.core.history import bodies
+from turnlane.core.history.payloads import INLINE_BYTES
 from turnlane.core.lanes import forecast
 from turnlane.core.machine.state import State, for_each, turn_id
 from turnlane.core.machine.tables import (
     ALL,
+    BLOBS,
     BODIES,
     CHUNKS,
     CHUNKS_OF,
@@ -23,6 +26,7 @@ from turnlane.core.machine.tables import (
 )
 from turnlane.core.records import (
     EMPTY,
+    Blob,
     Body,
     Conversation,
     Entry,
@@ -73,7 +77,7 @@ def body_of(state: State, id: int) -> Body:
 def attachments(state: State, body: Body) -> list[Attachment]:
     found = []
     for number, file in enumerate(body.files):
-        id = f"a{body.id}-{number}"
+        id = "a{}-{}".format(*file.shared or (body.id, number))
         found.append(Attachment(id, file.media_type, file.name, file.size, file.url or ""))
         state.host.link(state.id, found[-1])
     return found
@@ -160,6 +164,7 @@ def turn_info(state: State, turn: TurnRow) -> TurnInfo:
         turn.error,
         moment(retry.at) if retry else None,
         _asked(state, turn) if turn.questions else [],
+        turn.usage,
     )
 
 
@@ -202,13 +207,19 @@ def timers(state: State) -> list[Timer]:
     return sorted(shown, key=lambda each: each.due)
 
 
-def items(state: State, headers: list[ItemRow]) -> list[Item]:
+def items(state: State, headers: list[ItemRow], data_from: int = 0) -> list[Item]:
+    """Those before the position `data_from` come without their `data`."""
     needs: list[Need] = [(TURNS, (state.id, item.turn)) for item in headers if item.turn]
-    state.require(needs + [(BODIES, (item.body,)) for item in headers])
-    return [_item(state, item, body_of(state, item.body)) for item in headers]
+    needs += [(BODIES, (item.body,)) for item in headers]
+    for item in headers:
+        if item.position >= data_from and item.sizes and item.sizes[1] > INLINE_BYTES:
+            needs.append((BLOBS, (item.body, Blob.DATA)))
+    state.require(needs)
+    return [_item(state, item, item.position >= data_from) for item in headers]
 
 
-def _item(state: State, item: ItemRow, body: Body) -> Item:
+def _item(state: State, item: ItemRow, with_data: bool) -> Item:
+    body = body_of(state, item.body)
     return Item(
         item.position,
         item.kind,
@@ -221,8 +232,9 @@ def _item(state: State, item: ItemRow, body: Body) -> Item:
         item.source,
         attachments(state, body),
         _meta(body),
-        msgspec.json.decode(body.data),
+        msgspec.json.decode(bodies.data_of(state, body)) if with_data else None,
         moment(item.created),
+        item.rewound,
     )
 
 

@@ -51,8 +51,34 @@ class Erase(Record, tag="erase"):
     report: tuple[str, JobOutcome] | None = None
 
 
+class MarkRewound(Record, tag="rewind"):
+    """Mark the items that the rewind at `item` undoes: `turn` and later ones, from `since` on."""
+
+    turn: int
+    since: int
+    item: int
+    #: The last position that it has marked, and where that item's `hidden_from` points.
+    after: int
+    hidden_from: int
+    #: The names of the steps that those turns began, and how many more there were.
+    steps: list[str] = field(default_factory=list)
+    unnamed: int = 0
+
+
 #: Work that follows the size of a queue or a conversation, and so is done a piece in each commit.
-BulkWork = ChangeMessages | VisitLanes | Erase
+BulkWork = ChangeMessages | VisitLanes | Erase | MarkRewound
+
+
+class Window(Record):
+    """The positions from which an adapter sends a model words, tool results and images.
+
+    They hold for a model that has `room` bytes for its history.
+    """
+
+    room: int
+    words: int = 0
+    results: int = 0
+    images: int = 0
 
 
 class Conversation(Record):
@@ -74,6 +100,13 @@ class Conversation(Record):
     overrides: dict[str, Any] = field(default_factory=dict)
     reset_at_item: int = 0
     reset_at_turn: int = 0
+    #: The latest turn at the time of the latest rewind.
+    rewound_at_turn: int = 0
+    #: The position of the summary that the history begins with, or 0.
+    summary: int = 0
+    window: Window | None = None
+    #: A notice has said that the model is no longer sent the earliest words.
+    told_of_forgetting: bool = False
     outbox_pending: int = 0
     outbox_failed: int = 0
     #: How many times it has been deleted.

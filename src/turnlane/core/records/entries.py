@@ -1,6 +1,6 @@
 """What waits in a queue, its content, and the transcript that it joins."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from msgspec import Raw, field
 
@@ -77,6 +77,8 @@ class File(Record):
     name: str | None = None
     size: int | None = None
     url: str | None = None
+    #: The body and number of its blob, where it shares an earlier message's.
+    shared: tuple[int, int] | None = None
 
 
 class Notice(Record):
@@ -97,15 +99,28 @@ class Body(Record):
     files: list[File] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
     dropped: int = 0
+    #: The size of `data`, if that is too large for this row and is a blob.
+    data_apart: int = 0
 
 
 class Blob(Record):
-    """The bytes of a body's attachment."""
+    """The bytes of a body's attachment, or with the number `DATA` those of its `data`."""
+
+    DATA: ClassVar[int] = -1
 
     body: int
     number: int
     conversation: str
     data: bytes
+
+
+class Cover(Record):
+    """What a summary stands for: all up to `through`, but for the items of turns still open."""
+
+    through: int
+    uncovered: list[int]
+    #: The position of the summary that it took the place of, or 0.
+    previous: int
 
 
 class ItemRow(Record):
@@ -121,3 +136,18 @@ class ItemRow(Record):
     turn: int | None = None
     sender: str | None = None
     source: str | None = None
+    #: The bytes of its text with its `meta`, and of its `data`. Format 1 did not keep them.
+    sizes: tuple[int, int] | None = None
+    cover: Cover | None = None
+    #: A rewind has gone back past it.
+    passed: bool = False
+    #: The history leaves out every item from this position up to and including this item.
+    hidden_from: int = 0
+
+    @property
+    def rewound(self) -> bool:
+        return self.passed and bool(self.hidden_from)
+
+    @property
+    def is_entry(self) -> bool:
+        return self.kind in ("message", "event", "feedback")

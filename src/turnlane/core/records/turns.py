@@ -12,6 +12,7 @@ from turnlane.core.types import (
     Question,
     TurnState,
     Update,
+    Usage,
 )
 
 StepPart = Literal["input", "result"]
@@ -50,6 +51,12 @@ class TurnRow(Record):
     after_error: int | None = None
     #: `history()` leaves its entries out.
     hidden: bool = False
+    rewound: bool = False
+    #: If it is over and has no reply, the position of the transcript's last item at that time.
+    ended_at_item: int = 0
+    #: How many steps it has begun that are not `rerun` ones and may have had their effect.
+    effects: int = 0
+    usage: Usage | None = None
 
 
 class Chunk(Record):

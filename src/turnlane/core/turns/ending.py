@@ -15,7 +15,7 @@ from turnlane.core.policy import YEAR_S, backoff
 from turnlane.core.reads.views import moment
 from turnlane.core.records import Lane, Live, Parked, Retry, TurnRow
 from turnlane.core.turns import parking, questions, waits
-from turnlane.core.types import Cause, Update
+from turnlane.core.types import Cause, Update, Usage
 
 JITTER = 0.25
 SOONEST_RETRY_S = 0.01
@@ -52,6 +52,7 @@ class Finish(AttemptCommand[None]):
     """The attempt has exited, or its grace period is over."""
 
     outcome: Completed | Interrupted
+    usage: Usage | None = None
 
     traits = Traits(essential=True)
 
@@ -63,7 +64,14 @@ class Finish(AttemptCommand[None]):
 
     def apply(self, state: State) -> None:
         if held := self.held_lane(state):
+            if self.usage and not held[1].erased:
+                add_usage(state, state.turn(self.owner.turn), self.usage)
             end_attempt(state, *held, self.outcome)
+
+
+def add_usage(state: State, turn: TurnRow, usage: Usage) -> None:
+    turn.usage = usage + turn.usage
+    state.save(turn)
 
 
 def end_attempt(state: State, lane: Lane, live: Live, outcome: Completed | Interrupted) -> None:
@@ -112,10 +120,12 @@ def _complete(state: State, lane: Lane, turn: TurnRow, outcome: Completed) -> No
     turn.state, turn.hidden, turn.flying = "completed", False, []
     update = Update("turn.completed", lane=lane.name, turn=turn_id(turn.number))
     update.attempt = turn.attempt
-    if outcome.reply is not None:
+    if outcome.reply is None:
+        turn.ended_at_item = state.conversation.items
+    else:
         item = transcript.append(state, "reply", lane.name, turn, outcome.reply)
         turn.reply, update.position = item.body, item.position
-        size = outcome.reply.size + len(outcome.reply.data)
+        size = outcome.reply.size
         if outcome.reply and (job := state.conversation.job):
             job.reply = (item.body, size)
         elif outcome.reply:
@@ -227,6 +237,7 @@ def fail(state: State, lane: Lane, turn: TurnRow, notice: str) -> None:
     if _hide_run_of_errors(state, turn):
         notice += f" The messages of the last two turns {_LEFT_OUT}"
     holding.log_cut(state, turn, "turn.failed")
+    turn.ended_at_item = state.conversation.items
     transcript.notify(state, lane, turn, notice)
 
 

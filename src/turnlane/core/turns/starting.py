@@ -124,7 +124,7 @@ def _begin(state: State, lane: Lane, entries: list[Entry], folds_after: int) -> 
     conversation = state.conversation
     conversation.turns += 1
     turn = TurnRow(state.id, conversation.turns, lane.name, state.now, reply_to=lane.reply_to)
-    turn.after_error = cut.number if cut and cut.cause == "error" else None
+    turn.after_error = cut.number if cut and cut.cause == "error" and not cut.rewound else None
     state.add(turn)
     lane.turn = turn.number
     lane.cut = lane.resumable = lane.overtaken = False

@@ -12,7 +12,7 @@ from turnlane.core.machine.state import State, is_number
 from turnlane.core.machine.tables import STEPS, TURNS, Need
 from turnlane.core.records import NULL, Step, TurnRow
 from turnlane.core.turns import ending
-from turnlane.core.types import IfUncertain, Resolution
+from turnlane.core.types import IfUncertain, Resolution, Usage
 
 
 class StepCommand(AttemptCommand[Step | None]):
@@ -65,6 +65,7 @@ class BeginStep(StepCommand):
         payloads.put(state, step, "input", self.input)
         default: IfUncertain = "block" if state.rules.recovery == "hold" else "raise"
         step.if_uncertain = self.if_uncertain or default
+        turn.effects += step.if_uncertain != "rerun"
         if key not in turn.flying:
             turn.flying.append(key)
         state.save(step)
@@ -80,6 +81,7 @@ class EndStep(StepCommand):
     """
 
     result: Raw | None
+    usage: Usage | None = None
 
     def size(self) -> int:
         return len(self.result or b"")
@@ -89,6 +91,8 @@ class EndStep(StepCommand):
         if step and self.owns(step) and step.state in ("flying", "uncertain"):
             outcome: Resolution = "not_done" if self.result is None else "done"
             _settle(state, state.turn(step.turn), step, outcome, self.result, "step.finished")
+            if self.usage:
+                ending.add_usage(state, state.turn(step.turn), self.usage)
 
 
 class Resolve(Command[None]):
@@ -129,7 +133,9 @@ def _settle(
     state.save(step)
     if step.key in turn.flying:
         turn.flying.remove(step.key)
-        state.save(turn)
+    if outcome == "not_done" and step.if_uncertain != "rerun":
+        turn.effects -= 1
+    state.save(turn)
     if lane.turn == turn.number and step.key in lane.uncertain:
         lane.uncertain.remove(step.key)
         state.touch(lane)

@@ -183,6 +183,18 @@ async def reset(call: Call, conversation: str, body: shapes.Nothing) -> Status:
     return await call.inbox.reset(conversation)
 
 
+@route("POST", "/compact", operator=True)
+async def compact(call: Call, conversation: str, body: shapes.Compact) -> Item:
+    """Have a summary stand for the agent's history up to a position. Nothing is erased."""
+    return await call.inbox.compact(conversation, **asdict(body))
+
+
+@route("POST", "/rewind")
+async def rewind(call: Call, conversation: str, body: shapes.Rewind) -> Status:
+    """Take a turn and all that came later out of the agent's history, and perhaps send it again."""
+    return await call.inbox.rewind(conversation, **asdict(body))
+
+
 @route("PATCH", "/policy", operator=True)
 async def set_policy(call: Call, conversation: str, body: shapes.PolicyChange) -> Status:
     """Override fields of a conversation's policy. This creates the conversation."""

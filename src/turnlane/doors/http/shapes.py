@@ -132,6 +132,26 @@ class Schedule(Body):
     id: Id | None = None
 
 
+class Compact(Body):
+    """A summary of the history up to the position `through`."""
+
+    most_bytes = TEXT_BODY_BYTES
+
+    summary: Text
+    through: Annotated[int, _described(minimum=1)]
+
+
+class Rewind(Body):
+    """The first turn to undo. `again` sends its messages anew, and `text` that in their place."""
+
+    most_bytes = TEXT_BODY_BYTES
+
+    turn: Id
+    again: bool = False
+    text: Text | None = None
+    id: Id | None = None
+
+
 _PolicyFields: Any = defstruct(
     "_PolicyFields",
     [(name, kind | UnsetType, UNSET) for name, kind in {"preset": Preset, **FIELDS}.items()],
