@@ -7,17 +7,19 @@ from typing import Any
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.tools import ToolRuntime, tool
+from langchain_anthropic import ChatAnthropic
 from langchain_core.language_models.chat_models import agenerate_from_stream
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessageChunk
 from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.utils.function_calling import convert_to_openai_function
+from langchain_openai import ChatOpenAI
 
 from tests.adapters.script import INSTRUCTIONS, Refuse, Request, Use, openai_error
 from turnlane.agents.langgraph import SourceTools, adapt
 
 
-def build(script, tools, approve=(), deps=None, **options):
+def build(model, tools, approve=(), deps=None, **options):
     async def whoami(runtime: ToolRuntime[Any]) -> str:
         return runtime.context
 
@@ -25,11 +27,21 @@ def build(script, tools, approve=(), deps=None, **options):
     if approve:
         middleware.append(HumanInTheLoopMiddleware(dict.fromkeys(approve, True)))
     own = [tool(one, description="A tool.") for one in [*tools, *([whoami] if deps else [])]]
-    graph = create_agent(model(script), own, system_prompt=INSTRUCTIONS, middleware=middleware)
+    if options.get("summarise") is True:
+        options["summarise"] = model
+    graph = create_agent(model, own, system_prompt=INSTRUCTIONS, middleware=middleware)
     return adapt(graph, context=deps, **options)
 
 
+def client(wire, url):
+    common = {"model": "m", "api_key": "none", "max_retries": 0, "stream_usage": True}
+    if wire == "messages":
+        return ChatAnthropic(base_url=url, **common)
+    return ChatOpenAI(base_url=f"{url}/v1", use_responses_api=wire == "responses", **common)
+
+
 def model(script):
+    """The script with no client and no server."""
     return Scripted(messages=iter(()), script=script)
 
 

@@ -3,8 +3,16 @@
 import base64
 import json
 
-from agents import Agent, RunContextWrapper, function_tool, set_tracing_disabled
+from agents import (
+    Agent,
+    OpenAIChatCompletionsModel,
+    OpenAIResponsesModel,
+    RunContextWrapper,
+    function_tool,
+    set_tracing_disabled,
+)
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
+from openai import AsyncOpenAI
 from openai.types import responses as wire
 
 from tests.adapters.script import INSTRUCTIONS, Refuse, Request, Use, openai_error
@@ -13,7 +21,7 @@ from turnlane.agents.openai_agents import adapt
 set_tracing_disabled(True)
 
 
-def build(script, tools, approve=(), deps=None, **options):
+def build(model, tools, approve=(), deps=None, **options):
     async def whoami(context: RunContextWrapper[str]) -> str:
         return context.context
 
@@ -21,11 +29,18 @@ def build(script, tools, approve=(), deps=None, **options):
         function_tool(tool, needs_approval=tool.__name__ in approve)
         for tool in [*tools, *([whoami] if deps else [])]
     ]
-    agent = Agent("tested", instructions=INSTRUCTIONS, model=model(script), tools=own)
+    agent = Agent("tested", instructions=INSTRUCTIONS, model=model, tools=own)
     return adapt(agent, context=deps, **options)
 
 
+def client(wire, url):
+    sdk = AsyncOpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0)
+    return (OpenAIChatCompletionsModel if wire == "chat" else OpenAIResponsesModel)("m", sdk)
+
+
 def model(script):
+    """The script with no client and no server."""
+
     async def events(call):
         lines = [line for item in call.input for line in _lines(item)]
         tools = {tool.name: tool.params_json_schema for tool in call.tools}

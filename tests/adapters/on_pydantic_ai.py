@@ -2,25 +2,44 @@
 
 import json
 
+from anthropic import AsyncAnthropic
+from openai import AsyncOpenAI
 from pydantic_ai import Agent, RunContext, Tool
 from pydantic_ai import messages as wire
 from pydantic_ai.exceptions import ModelHTTPError
+from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+from pydantic_ai.providers.anthropic import AnthropicProvider
+from pydantic_ai.providers.openai import OpenAIProvider
 
 from tests.adapters.script import INSTRUCTIONS, Refuse, Request, Use
 from turnlane.agents.pydantic_ai import adapt
 
 
-def build(script, tools, approve=(), **options):
+def build(model, tools, approve=(), **options):
     async def whoami(ctx: RunContext[str]) -> str:
         return ctx.deps
 
     own = [Tool(tool, requires_approval=tool.__name__ in approve) for tool in tools]
     own += [Tool(whoami)] if "deps" in options else []
-    return adapt(Agent(model(script), system_prompt=INSTRUCTIONS, tools=own), **options)
+    return adapt(Agent(model, system_prompt=INSTRUCTIONS, tools=own), **options)
+
+
+def client(wire, url):
+    if wire == "messages":
+        sdk = AsyncAnthropic(base_url=url, api_key="none", max_retries=0)
+        return AnthropicModel("m", provider=AnthropicProvider(anthropic_client=sdk))
+    sdk = AsyncOpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0)
+    provider = OpenAIProvider(openai_client=sdk)
+    if wire == "chat":
+        return OpenAIChatModel("m", provider=provider)
+    return OpenAIResponsesModel("gpt-6.1-sol", provider=provider)
 
 
 def model(script):
+    """The script with no client and no server."""
+
     async def stream(messages, info):
         lines = [line for message in messages for part in message.parts for line in _lines(part)]
         system = "".join(text for role, text in lines if role == "system")

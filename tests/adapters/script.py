@@ -3,31 +3,58 @@
 import asyncio
 import importlib
 import inspect
+import json
+import math
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-FRAMEWORKS = ["pydantic_ai", "langgraph", "openai_agents"]
+#: Each framework, through its real client for each wire format that it has one for.
+STACKS = [
+    *("pydantic_ai:chat", "langgraph:responses", "openai_agents:chat", "pydantic_ai:messages"),
+    *("langgraph:chat", "openai_agents:responses", "pydantic_ai:responses", "langgraph:messages"),
+]
+#: Every framework and every wire format once, for what is slow or does not depend on the pair.
+SOME_STACKS = ["pydantic_ai:messages", "langgraph:responses", "openai_agents:chat"]
 INSTRUCTIONS = "Be brief."
 DEADLINE_S = 60
 
 
 @dataclass
 class Use:
-    """The model calls a tool."""
+    """The model calls a tool. Arguments that are a string are sent as they are."""
 
     name: str
     id: str
-    arguments: dict[str, Any] = field(default_factory=dict)
+    arguments: dict[str, Any] | str = field(default_factory=dict)
+
+    @property
+    def text(self) -> str:
+        return self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments)
+
+
+@dataclass
+class Think:
+    text: str
+
+
+@dataclass
+class End:
+    """`cut`, `refused`, `filtered`, `early` (a clean end with no last event) or `hang up`."""
+
+    how: str
 
 
 @dataclass
 class Refuse:
-    """The provider answers with an HTTP error."""
+    """An HTTP error, or one in the stream if that has begun or it is to come `inside`."""
 
     status: int
     message: str = "no"
-    retry_after: float | None = None
+    retry_after: float | str | None = None
+    code: str | None = None
+    inside: bool | str = False
 
 
 @dataclass
@@ -60,16 +87,21 @@ class Gate:
 
 
 class Script:
-    """Each response is a list of parts, or one: text, `Use`, `Refuse`, or a function to await.
+    """Each response is a list of parts, or one: text, a class above, or a function to await.
 
     A response may also be a function of the request. The last one is given again and again.
     """
 
-    def __init__(self, *responses: Any) -> None:
-        self.responses = responses
+    def __init__(self, *responses: Any, context_tokens: float = math.inf) -> None:
+        self.responses, self.context_tokens = responses, context_tokens
         self.requests: list[Request] = []
 
-    async def play(self, request: Request) -> AsyncIterator[str | Use | Refuse]:
+    @cached_property
+    def provider(self) -> Any:
+        """A server that plays this script. It is closed when the test ends."""
+        return importlib.import_module("tests.adapters.provider.server").Provider(self)
+
+    async def play(self, request: Request) -> AsyncIterator[Any]:
         self.requests.append(request)
         response = self.responses[min(len(self.requests), len(self.responses)) - 1]
         if inspect.isfunction(response):
@@ -81,14 +113,15 @@ class Script:
                 yield part
 
 
-def build(framework: str, script: Script, *tools: Callable[..., Any], **options: Any) -> Any:
+def build(stack: str, script: Script, *tools: Callable[..., Any], **options: Any) -> Any:
     """The framework's own agent on that script, adapted.
 
     `approve` names the tools that need approval. With `deps`, there is a tool `whoami` that
     returns them. Other options are `adapt`'s.
     """
+    framework, _, wire = stack.partition(":")
     module = importlib.import_module(f"tests.adapters.on_{framework}")
-    return module.build(script, list(tools), **options)
+    return module.build(module.client(wire, script.provider.url), list(tools), **options)
 
 
 def openai_error(refusal: Refuse) -> Exception:
@@ -114,6 +147,16 @@ async def lane(inbox: Any, name: str = "main") -> Any:
     return (await inbox.status("c")).lanes[name]
 
 
+async def streamed(inbox: Any, text: str) -> None:
+    """Wait until the running turn has shown that."""
+
+    async def shown() -> bool:
+        turn = (await lane(inbox)).turn
+        return bool(turn and text in (turn.partial or ""))
+
+    await until(shown)
+
+
 async def settled(inbox: Any, message: Any) -> Any:
     """The message once it is answered. If it is not, the failure shows why."""
     message = await inbox.wait(message, DEADLINE_S)
@@ -123,6 +166,11 @@ async def settled(inbox: Any, message: Any) -> Any:
 
 async def chat(inbox: Any, text: str | None, **options: Any) -> str | None:
     return (await settled(inbox, await inbox.send("c", text, **options))).reply
+
+
+async def notices(inbox: Any) -> list[str]:
+    items = (await inbox.transcript("c", limit=1000)).items
+    return [item.text for item in items if item.kind == "notice"]
 
 
 async def failure(inbox: Any, text: str) -> str:

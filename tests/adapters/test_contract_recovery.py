@@ -7,6 +7,7 @@ import pytest
 
 from tests.adapters.script import (
     DEADLINE_S,
+    SOME_STACKS,
     Gate,
     Refuse,
     Script,
@@ -17,17 +18,18 @@ from tests.adapters.script import (
     lane,
     question,
     settled,
+    streamed,
     until,
 )
 from tests.support.program import Program, note
 from turnlane import RetryLater
 
 
-async def test_a_rate_limit_uses_up_no_message_and_shows_as_the_reason(framework, serve):
+async def test_a_rate_limit_uses_up_no_message_and_shows_as_the_reason(stack, serve):
     gate = Gate()
     limit = Refuse(429, retry_after=0.01)
     script = Script([gate, Refuse(429, retry_after=500)], limit, limit, lambda r: r.of("user")[-1])
-    inbox = await serve(build(framework, script), when_busy="queue", drain="one")
+    inbox = await serve(build(stack, script), when_busy="queue", drain="one")
     first = await inbox.send("c", "0")
     await gate.reached()
     waiting = [await inbox.send("c", str(number)) for number in range(1, 6)]
@@ -48,7 +50,7 @@ async def test_a_rate_limit_uses_up_no_message_and_shows_as_the_reason(framework
     assert [(await settled(inbox, message)).reply for message in waiting] == list("12345")
 
 
-async def test_a_later_attempt_replays_and_folds_each_message_where_it_was(framework, serve):
+async def test_a_later_attempt_replays_and_folds_each_message_where_it_was(stack, serve):
     looks = []
 
     async def look(at: str) -> dict:
@@ -59,25 +61,25 @@ async def test_a_later_attempt_replays_and_folds_each_message_where_it_was(frame
     outage = Refuse(503, retry_after=0.01)
     first, second = ["One.", Use("look", "l1", {"at": "a"})], Use("look", "l2", {"at": "b"})
     script = Script(first, second, ["Half", outage], "Whole.")
-    inbox = await serve(build(framework, script, look))
-    assert await chat(inbox, "go") == "Whole."
+    inbox = await serve(build(stack, script, look))
+    assert await chat(inbox, "go") == "One.\n\nWhole."
     assert looks == ["a", "b"]
     assert script.requests[3].lines == script.requests[2].lines
     assert script.requests[3].of("user") == ["go", "after a", "after b"]
     assert (await lane(inbox)).turn.attempt == 2
 
 
-async def test_a_reopened_answer_is_replayed(framework, serve):
+async def test_a_reopened_answer_is_replayed(stack, serve):
     async def interject():
         await inbox.send("c", "more")
 
     script = Script(["One.", interject], Refuse(503, retry_after=0.01), "Two.")
-    inbox = await serve(build(framework, script))
+    inbox = await serve(build(stack, script))
     assert await chat(inbox, "go") == "One.\n\nTwo."
     assert script.requests[2].lines == [("user", "go"), ("assistant", "One."), ("user", "more")]
 
 
-async def test_a_tool_that_asks_to_wait_runs_again(framework, serve):
+async def test_a_tool_that_asks_to_wait_runs_again(stack, serve):
     runs = []
 
     async def busy() -> str:
@@ -87,11 +89,11 @@ async def test_a_tool_that_asks_to_wait_runs_again(framework, serve):
         return "free"
 
     script = Script(Use("busy", "b1"), "ok")
-    await chat(await serve(build(framework, script, busy)), "go")
+    await chat(await serve(build(stack, script, busy)), "go")
     assert [request.of("result") for request in script.requests] == [[], ["free"]]
 
 
-async def test_an_approval_is_not_asked_twice(framework, serve):
+async def test_an_approval_is_not_asked_twice(stack, serve):
     made = []
 
     async def refund() -> str:
@@ -99,20 +101,20 @@ async def test_an_approval_is_not_asked_twice(framework, serve):
         return "refunded"
 
     script = Script(Use("refund", "r1"), Refuse(503, retry_after=0.01), "done")
-    inbox = await serve(build(framework, script, refund, approve=["refund"]))
+    inbox = await serve(build(stack, script, refund, approve=["refund"]))
     message = await inbox.send("c", "refund")
     await inbox.answer("c", (await question(inbox)).id, "approve")
     assert ((await settled(inbox, message)).reply, made) == ("done", [1])
 
 
-async def test_a_bad_key_is_an_error_that_names_the_cause_and_not_the_key(framework, serve, caplog):
-    inbox = await serve(build(framework, Script(Refuse(401, "Incorrect key sk-abc"))))
+async def test_a_bad_key_is_an_error_that_names_the_cause_and_not_the_key(stack, serve, caplog):
+    inbox = await serve(build(stack, Script(Refuse(401, "Incorrect key sk-abc"))))
     error = await failure(inbox, "hi")
     assert "API key" in error and "sk-abc" not in error + caplog.text
 
 
 @pytest.mark.parametrize("busy", ["model", "tool"])
-async def test_stop_cancels_the_work_and_resume_goes_on(framework, serve, busy):
+async def test_stop_cancels_the_work_and_resume_goes_on(stack, serve, busy):
     gate, cancelled = Gate(), asyncio.Event()
 
     async def work() -> str:
@@ -123,14 +125,15 @@ async def test_stop_cancels_the_work_and_resume_goes_on(framework, serve, busy):
         return "never"
 
     script = Script(["Half", work if busy == "model" else Use("work", "w1")], "Whole.")
-    inbox = await serve(build(framework, script, work))
+    inbox = await serve(build(stack, script, work))
     message = await inbox.send("c", "go")
     await gate.reached()
+    await streamed(inbox, "Half")
     stopped = (await inbox.stop("c")).lanes["main"]
     await asyncio.wait_for(cancelled.wait(), DEADLINE_S)
     assert (stopped.state, stopped.turn.partial) == ("interrupted", "Half")
     await inbox.resume("c")
-    assert (await settled(inbox, message)).reply == "Whole."
+    assert (await settled(inbox, message)).reply.split() == ["Half"] * (busy == "tool") + ["Whole."]
     assert script.requests[1].of("assistant") == ([] if busy == "model" else ["Half"])
 
 
@@ -151,11 +154,12 @@ async def killed(turn):
         note(f"request {len(results)}")
         return [Use("charge", "c1"), Use("ship", "s1"), " | ".join(results)][len(results)]
 
-    return await build(os.environ["FRAMEWORK"], Script(respond), charge, ship)(turn)
+    return await build(os.environ["STACK"], Script(respond), charge, ship)(turn)
 
 
-async def test_a_kill_repeats_no_response_and_no_tool(framework, serve, tmp_path, monkeypatch):
-    monkeypatch.setenv("FRAMEWORK", framework)
+@pytest.mark.parametrize("stack", SOME_STACKS)
+async def test_a_kill_repeats_no_response_and_no_tool(stack, serve, tmp_path, monkeypatch):
+    monkeypatch.setenv("STACK", stack)
     monkeypatch.setenv("TURNLANE_TEST_JOURNAL", str(tmp_path / "journal"))
     program = Program(str(tmp_path / "chat.db"), killed, tmp_path / "journal", policy="attended")
     await program.start()

@@ -5,7 +5,18 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.adapters.script import Gate, Script, Use, build, chat, lane, question, settled, until
+from tests.adapters.script import (
+    SOME_STACKS,
+    Gate,
+    Script,
+    Use,
+    build,
+    chat,
+    lane,
+    question,
+    settled,
+    until,
+)
 from turnlane import Invalid
 from turnlane.tools import Jobs, Timers
 
@@ -19,7 +30,7 @@ async def in_state(inbox, state):
     await until(look)
 
 
-async def test_an_operators_approval_of_days_outlasts_a_deploy(framework, serve):
+async def test_an_operators_approval_of_days_outlasts_a_deploy(stack, serve):
     made = []
 
     async def refund(order: str) -> str:
@@ -28,7 +39,7 @@ async def test_an_operators_approval_of_days_outlasts_a_deploy(framework, serve)
 
     script = Script([Use("refund", f"r{n}", {"order": "A-1"}) for n in (1, 2)], "done")
     options = {"approval_audience": "operator", "approval_timeout": THREE_DAYS.total_seconds()}
-    agent = build(framework, script, refund, approve=["refund"], **options)
+    agent = build(stack, script, refund, approve=["refund"], **options)
     message = await (inbox := await serve(agent)).send("c", "refund")
     for call_id, answer in (("r1", "approve"), ("r2", "deny")):
         asked = await question(inbox)
@@ -43,23 +54,23 @@ async def test_an_operators_approval_of_days_outlasts_a_deploy(framework, serve)
     assert "an operator denied it" in "".join(script.requests[1].of("result"))
 
 
-async def test_an_approval_of_large_arguments_is_still_asked(framework, serve):
+async def test_an_approval_of_large_arguments_is_still_asked(stack, serve):
     async def write(text: str) -> str:
         return "written"
 
     script = Script(Use("write", "w1", {"text": "x" * 100_000}), "done")
-    await (inbox := await serve(build(framework, script, write, approve=["write"]))).send("c", "go")
+    await (inbox := await serve(build(stack, script, write, approve=["write"]))).send("c", "go")
     assert (await question(inbox)).data["arguments"].startswith('{"text"')
 
 
-async def test_a_tool_that_is_safe_to_run_again_may_ask_across_a_deploy(framework, serve):
+async def test_a_tool_that_is_safe_to_run_again_may_ask_across_a_deploy(stack, serve):
     turns = []
 
     async def confirm() -> str:
         return await turns[-1].ask("sure", "Sure?")
 
     script = Script(Use("confirm", "c1"), lambda request: request.of("result")[0])
-    agent = build(framework, script, confirm, rerun=["confirm"], deps=turns.append)
+    agent = build(stack, script, confirm, rerun=["confirm"], deps=turns.append)
     message = await (inbox := await serve(agent)).send("c", "go")
     asked = await question(inbox)
     inbox = await serve(agent)
@@ -67,15 +78,15 @@ async def test_a_tool_that_is_safe_to_run_again_may_ask_across_a_deploy(framewor
     assert (await settled(inbox, message)).reply == "quite"
 
 
-async def test_a_model_awaits_its_job_across_a_deploy(framework, serve):
+async def test_a_model_awaits_its_job_across_a_deploy(stack, serve):
     gate, job_script = Gate(), Script(lambda request: [gate, "Gold."])
     script = Script(
         Use("start_job", "j1", {"name": "dig", "task": "Dig."}),
         lambda request: Use("await_job", "j2", {"job": request.of("result")[0].split()[2]}),
         lambda request: request.of("result")[-1],
     )
-    agent = build(framework, script)
-    options = {"tools": [Jobs("digger")], "agents": {"digger": build(framework, job_script)}}
+    agent = build(stack, script)
+    options = {"tools": [Jobs("digger")], "agents": {"digger": build(stack, job_script)}}
     message = await (inbox := await serve(agent, recovery="retry", **options)).send("c", "go")
     await asyncio.gather(gate.reached(), in_state(inbox, "joining"))
     inbox = await serve(agent, recovery="retry", **options)
@@ -86,10 +97,10 @@ async def test_a_model_awaits_its_job_across_a_deploy(framework, serve):
     ]
 
 
-async def test_a_model_sets_a_timer_and_is_told_which_has_fired(framework, serve):
+async def test_a_model_sets_a_timer_and_is_told_which_has_fired(stack, serve):
     timer = {"name": "tea", "text": "Say that it is ready.", "after_seconds": 0.01}
     script = Script(Use("set_timer", "t1", timer), "Set.", "It is ready.")
-    inbox = await serve(build(framework, script), tools=[Timers()], when_busy="queue")
+    inbox = await serve(build(stack, script), tools=[Timers()], when_busy="queue")
     await chat(inbox, "remind me")
 
     async def told():
@@ -100,9 +111,16 @@ async def test_a_model_sets_a_timer_and_is_told_which_has_fired(framework, serve
     assert script.requests[0].tools["set_timer"]["required"] == ["name", "text"]
 
 
+@pytest.mark.parametrize("stack", SOME_STACKS)
 @pytest.mark.parametrize(
-    "wrong", [{"rerun": "search"}, {"approval_audience": "staff"}, {"approval_timeout": "1d"}]
+    "wrong",
+    [
+        {"rerun": "search"},
+        {"approval_audience": "staff"},
+        {"approval_timeout": "1d"},
+        {"summarise": "yes"},
+    ],
 )
-def test_a_wrong_keyword_is_refused_by_name(framework, wrong):
+async def test_a_wrong_keyword_is_refused_by_name(stack, providers, wrong):
     with pytest.raises(Invalid, match=next(iter(wrong))):
-        build(framework, Script("ok"), **wrong)
+        build(stack, Script("ok"), **wrong)

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from tests.adapters.provider import Provider
+from tests.adapters.script import Script, Use
 from tests.http.agents import scripted
 from tests.support.server import ROOT, Server
 from tests.telegram.fake import TOKEN, until
@@ -70,20 +70,20 @@ async def test_the_readmes_bot_sets_a_reminder_and_looks_into_things(telegram, t
     config = re.search(r"```toml\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     config = config.replace("[12345]", f'[11]\napi_url = "{telegram.url}"\npolicy.window = 0')
     (tmp_path / "turnlane.toml").write_text(config)
-    with Provider() as provider:
-        model = ("--model", "m", "--base-url", provider.url)
-        server = Server(tmp_path, *model, env={"TELEGRAM_BOT_TOKEN": TOKEN})
-        try:
-            await asyncio.to_thread(server.start)
-            timer = {"name": "stretch", "text": "Stretch.", "cron": "0 9 * * MON-FRI"}
-            provider.answers = [{"set_timer": timer}, "Will do."]
-            telegram.write("remind me every weekday at nine")
-            assert await telegram.said(1) == ["Will do."]
-            provider.answers = [{"start_job": {"name": "mills", "task": "Tide mills."}}]
-            telegram.write("look into this and tell me when you know")
-            await until(lambda: 'outcome \\"completed' in json.dumps(provider.requests))
-            async with server.client() as client:
-                (stored,) = (await client.status("telegram:11")).timers
-        finally:
-            server.kill()
+    timer = {"name": "stretch", "text": "Stretch.", "cron": "0 9 * * MON-FRI"}
+    job = {"name": "mills", "task": "Tide mills."}
+    script = Script(Use("set_timer", "t1", timer), "Will do.", Use("start_job", "j1", job), "ok")
+    model = ("--model", "m", "--base-url", f"{script.provider.url}/v1")
+    server = Server(tmp_path, *model, env={"TELEGRAM_BOT_TOKEN": TOKEN})
+    try:
+        await asyncio.to_thread(server.start)
+        telegram.write("remind me every weekday at nine")
+        assert await telegram.said(1) == ["Will do."]
+        telegram.write("look into this and tell me when you know")
+        await until(lambda: 'outcome \\"completed' in json.dumps(script.provider.bodies))
+        async with server.client() as client:
+            (stored,) = (await client.status("telegram:11")).timers
+    finally:
+        server.kill()
+        await script.provider.close()
     assert (stored.cron, stored.timezone) == ("0 9 * * MON-FRI", "Europe/Paris")

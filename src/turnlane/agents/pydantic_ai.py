@@ -4,16 +4,19 @@ import json
 import os
 import re
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from turnlane import extras
 from turnlane.agents.durable.attempt import PerTurn, attempt, per_turn
-from turnlane.agents.durable.history import ContextPart
 from turnlane.agents.durable.options import Options
+from turnlane.agents.durable.past_turn import ContextPart
 from turnlane.agents.durable.prompt import Prompt
-from turnlane.agents.durable.record import Call, Response, Result
+from turnlane.agents.durable.record import MALFORMED, Call, Ending, Response, Result
 from turnlane.agents.durable.run import Run
+from turnlane.agents.durable.summaries import Summarise, summariser, summary_in
 from turnlane.core.errors import Invalid
 from turnlane.core.types import Audience, Reply, Tool
 from turnlane.runtime.turn import Agent, Turn
@@ -23,8 +26,10 @@ with extras.required("pydantic-ai"):
     from pydantic_ai import messages as wire
     from pydantic_ai.agent import AbstractAgent
     from pydantic_ai.capabilities import AbstractCapability, ReinjectSystemPrompt
+    from pydantic_ai.direct import model_request, model_request_stream
     from pydantic_ai.models import Model, ModelRequestContext, infer_model
-    from pydantic_core import to_json
+    from pydantic_ai.settings import ModelSettings
+    from pydantic_core import PydanticSerializationError, to_json
 
 __all__ = ["adapt", "from_model"]
 
@@ -42,6 +47,7 @@ def adapt(
     rerun: Collection[str] = (),
     approval_audience: Audience = "person",
     approval_timeout: float | None = None,
+    summarise: bool | Summarise = False,
 ) -> Agent:
     """Make an agent function that streams, folds, asks for approvals and survives a crash.
 
@@ -50,11 +56,12 @@ def adapt(
     if pydantic-ai does not know it. Raises `Invalid` for what is not a pydantic-ai agent.
 
     `rerun` names the tools that are safe to run again. An approval is put to `approval_audience`,
-    for `approval_timeout` seconds.
+    for `approval_timeout` seconds. With `summarise`, the agent's own model or that function writes
+    a summary of what no longer fits.
     """
     if not isinstance(agent, AbstractAgent):
         raise Invalid(f"adapt() takes a pydantic_ai.Agent, not {type(agent).__name__}.")
-    common = Options(context_tokens, rerun, approval_audience, approval_timeout)
+    common = Options(context_tokens, rerun, approval_audience, approval_timeout, summarise)
 
     async def adapted(turn: Turn) -> Reply:
         keywords = {"deps": await per_turn(deps, turn), **(await per_turn(options, turn) or {})}
@@ -65,12 +72,31 @@ def adapt(
         def begin(run: Run, history: list[ContextPart]) -> _Dialogue:
             return _Dialogue(agent, keywords, run, history)
 
-        return await attempt(turn, "pydantic-ai", begin, sized)
+        write = summariser(summarise, partial(_summary, turn, model))
+        return await attempt(turn, "pydantic-ai", begin, sized, write)
 
     return adapted
 
 
-def from_model(name: str, base_url: str | None = None) -> Agent:
+async def _summary(turn: Turn, model: Any, prompt: str, tokens: int) -> str:
+    request = [wire.ModelRequest.user_text_prompt(prompt)]
+    settings = ModelSettings(max_tokens=tokens)
+    if _streams(model):
+        async with model_request_stream(model, request, model_settings=settings) as stream:
+            async for _ in stream:
+                pass
+        response = stream.get()
+    else:
+        response = await model_request(model, request, model_settings=settings)
+    return summary_in(turn, _save(response))
+
+
+def _streams(model: object) -> bool:
+    """A FunctionModel, as in a user's own tests, may have no way to."""
+    return getattr(model, "stream_function", True) is not None
+
+
+def from_model(name: str, base_url: str | None = None, *, summarise: bool = False) -> Agent:
     """A plain chat agent on a pydantic-ai model name, or on an OpenAI-compatible server.
 
     Nothing is sent yet. Raises `Invalid` for an unknown name, a bad URL or a missing key.
@@ -87,7 +113,7 @@ def from_model(name: str, base_url: str | None = None) -> Agent:
         raise Invalid(f"Cannot use the model {name!r}: {cause}{hint}.") from None
     # Its banner is for an agent's author, and would start a daily call to check for updates.
     ai.BANNER_ENABLED = False
-    return adapt(ai.Agent(model, name="turnlane"))
+    return adapt(ai.Agent(model, name="turnlane"), summarise=summarise)
 
 
 def _compatible(name: str, base_url: str) -> Model:
@@ -116,16 +142,16 @@ class _Dialogue:
         # pydantic-ai adds a system prompt only to a run that has no history.
         added = [_Steps(run), ReinjectSystemPrompt[Any]()]
         self._options = {**options, "capabilities": [*added, *options.get("capabilities", ())]}
-        # A FunctionModel, as in a user's own tests, may have no way to stream.
-        model = options.get("model") or agent.model
-        self._streams = getattr(model, "stream_function", True) is not None
+        self._streams = _streams(options.get("model") or agent.model)
 
-    async def answer(self, prompt: Prompt) -> str:
+    async def answer(self, prompt: Prompt) -> list[str] | None:
         async with self._agent.iter(
             _content(prompt), message_history=self._messages, **self._options
         ) as nodes:
             async for node in nodes:
                 if ai.Agent.is_model_request_node(node):
+                    if self._run.ending != "whole":
+                        return self._run.passages(None)
                     self._run.told(_results(node.request))
                     if folded := await self._run.checkpoint():
                         part = wire.UserPromptPart(_content(folded))
@@ -141,7 +167,9 @@ class _Dialogue:
         if isinstance(output, ai.DeferredToolRequests):
             names = ", ".join(call.tool_name for call in output.calls)
             raise Invalid(f"Nothing runs the deferred call of {names}. Give the agent a handler.")
-        return "" if output is None else _text(output)
+        if output is None:
+            return None if self._run.ending in ("whole", "empty") else []
+        return self._run.passages(_text(output))
 
 
 @dataclass
@@ -161,6 +189,13 @@ class _Steps(AbstractCapability[Any]):
         handler: Callable[[ModelRequestContext], Awaitable[wire.ModelResponse]],
     ) -> wire.ModelResponse:
         return await self.run.respond(lambda: handler(request_context), _save, _load)
+
+    async def before_tool_validate(
+        self, ctx: _Context, *, call: wire.ToolCallPart, tool_def: ai.ToolDefinition, args: Any
+    ) -> Any:
+        if self.run.is_malformed(call.tool_call_id):
+            raise ai.ToolFailed(MALFORMED)
+        return args
 
     async def wrap_tool_execute(
         self,
@@ -241,12 +276,29 @@ def _to_messages(part: ContextPart) -> Iterator[wire.ModelMessage]:
 
 
 def _call(part: wire.ToolCallPart) -> Call:
-    return Call(part.tool_call_id, part.tool_name, part.args_as_json_str())
+    arguments = part.args if isinstance(part.args, str) else part.args_as_json_str()
+    return Call(part.tool_call_id, part.tool_name, arguments)
 
 
 def _save(response: wire.ModelResponse) -> Response:
     calls = [_call(part) for part in response.tool_calls]
-    return Response(response.text or "", calls, json.loads(_MESSAGES.dump_json([response])))
+    tokens = response.usage.input_tokens, response.usage.output_tokens
+    saved = Response(response.text or "", calls, None, _ending(response), tokens)
+    with suppress(PydanticSerializationError):  # for half a surrogate pair
+        saved.native = json.loads(_MESSAGES.dump_json([response]))
+    return saved
+
+
+def _ending(response: wire.ModelResponse) -> Ending:
+    if response.state == "incomplete":
+        return "broken"
+    if response.finish_reason in ("length", "content_filter"):
+        return "cut" if response.finish_reason == "length" else "refused"
+    is_marked = "finish_reason" in (response.provider_details or {}) or response.usage.output_tokens
+    if response.provider_url and not is_marked:
+        return "unmarked"
+    has_more = any(not isinstance(p, wire.TextPart | wire.ThinkingPart) for p in response.parts)
+    return "whole" if has_more or (response.text or "").strip() else "empty"
 
 
 def _load(response: Response) -> wire.ModelResponse:
@@ -255,7 +307,9 @@ def _load(response: Response) -> wire.ModelResponse:
         assert isinstance(message, wire.ModelResponse)
         return message
     calls = [wire.ToolCallPart(call.name, call.arguments, call.id) for call in response.calls]
-    return wire.ModelResponse([wire.TextPart(response.text), *calls] if response.text else calls)
+    return wire.ModelResponse(
+        [wire.TextPart(response.text), *calls] if response.text.strip() else calls
+    )
 
 
 def _save_result(value: Any) -> Result:

@@ -9,6 +9,7 @@ from typing import Any
 from acp import schema
 
 from turnlane.agents.acp.process import AgentError, Permission
+from turnlane.agents.durable.record import mended
 from turnlane.core.errors import NoAnswer
 from turnlane.core.limits import OPTIONS
 from turnlane.core.turns import questions
@@ -71,7 +72,7 @@ class Display:
     async def _say(self, text: str) -> None:
         if not text:
             return
-        text = _valid(text)
+        text = mended(text)
         if self._apart and self._said and not (self._said[-1][-1].isspace() or text[0].isspace()):
             text = f"\n\n{text}"
         self._apart = False
@@ -148,9 +149,4 @@ def _fitted(value: Any) -> Any:
 
 def _clipped(text: str, characters: int) -> str:
     omitted = len(text) - characters
-    return _valid(f"{text[:characters]}… ({omitted:,} more characters)" if omitted > 0 else text)
-
-
-def _valid(text: str) -> str:
-    """An agent in JavaScript may cut a string in the middle of a surrogate pair."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return mended(f"{text[:characters]}… ({omitted:,} more characters)" if omitted > 0 else text)

@@ -4,21 +4,23 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol, TypeAlias, TypeVar
 
-from turnlane.agents.durable import faults, history, record
-from turnlane.agents.durable.history import ContextPart
+from turnlane.agents.durable import faults, record
+from turnlane.agents.durable.endings import NOTICES
+from turnlane.agents.durable.history import IMAGE_BYTES, History
 from turnlane.agents.durable.options import Options
+from turnlane.agents.durable.past_turn import BYTES_PER_TOKEN, ContextPart
 from turnlane.agents.durable.prompt import Prompt
+from turnlane.agents.durable.record import Ending
 from turnlane.agents.durable.run import Run
-from turnlane.core import limits
+from turnlane.agents.durable.summaries import Summaries, Summariser
 from turnlane.core.errors import RetryLater
+from turnlane.core.jobs.ids import is_job
 from turnlane.core.types import Reply
 from turnlane.runtime.turn import Turn
 
 CONTEXT_TOKENS = 100_000
 #: The rest is for the instructions, the tools and the turn's own work.
 HISTORY_SHARE = 0.7
-#: With base64's third on top, this stays under the 32 MB that providers take in one request.
-IMAGE_BYTES = 20 * limits.MIB
 
 T = TypeVar("T")
 
@@ -29,8 +31,11 @@ PerTurn: TypeAlias = Callable[[Turn], Awaitable[T]] | Callable[[Turn], T] | T
 class Dialogue(Protocol):
     """A framework's side of an attempt. It begins with a history, and keeps what it adds."""
 
-    async def answer(self, prompt: Prompt) -> str:
-        """Run the user's agent until it has a finished answer."""
+    async def answer(self, prompt: Prompt) -> list[str] | None:
+        """Run the user's agent until it has an answer, or the model's response is not whole.
+
+        Returns the answer's passages, of which the last is its end. `None` is a chosen silence.
+        """
 
 
 async def attempt(
@@ -38,34 +43,33 @@ async def attempt(
     framework: str,
     begin: Callable[[Run, list[ContextPart]], Dialogue],
     options: Options,
+    summariser: Summariser | None,
 ) -> Reply:
     """Answer a turn. What the provider will not take is left out, a little more each time."""
-    run = Run(turn, framework, options)
+    room = int((options.context_tokens or CONTEXT_TOKENS) * HISTORY_SHARE * BYTES_PER_TOKEN)
+    history = History(turn, framework, room, Summaries(turn, summariser))
+    run = Run(turn, framework, options, history.keep)
     await run.recall()
-    room = int((options.context_tokens or CONTEXT_TOKENS) * HISTORY_SHARE)
-    past = await history.newest_turns(turn, framework, room - history.estimate(turn.messages))
-    old_images = new_images = True
-    while True:  # each pass but the last halves `past` or clears a flag
-        run.rewind(IMAGE_BYTES if new_images else 0)
-        own = sum(file.size or 0 for entry in turn.messages for file in entry.attachments)
-        parts = await history.to_parts(past, IMAGE_BYTES - own if old_images else 0)
+    await history.load()
+    image_bytes = IMAGE_BYTES
+    while True:  # each pass but the last leaves something more out
+        run.rewind(image_bytes)
         try:
-            return await _converse(run, begin(run, parts))
+            return await _converse(run, begin(run, await history.parts()))
         except Exception as error:
             _raise_retry(error)
             if not run.requesting:
                 raise
-            fault = faults.diagnose(error)
-            unfit = fault in ("too_long", "rejected")
-            if fault == "too_long" and past:
-                past = past[(len(past) + 1) // 2 :]
-            elif unfit and history.image_size(parts):
-                old_images = False
-            elif unfit and new_images and run.image_bytes < IMAGE_BYTES:
-                old_images = new_images = False
-            elif (verdict := faults.verdict(error)) is error:
-                raise
-            else:
+            run.requesting, fault = False, faults.diagnose(error)
+            if fault == "too_long" and await history.halve():
+                continue
+            if fault == "rejected" and history.drop_images():
+                continue
+            if fault in ("too_long", "rejected") and run.image_bytes < image_bytes:
+                image_bytes = 0
+            elif not (fault == "rejected" and history.drop_results()):
+                if (verdict := faults.verdict(error)) is error:
+                    raise
                 raise verdict from None  # the provider's words may quote the key into a log
 
 
@@ -77,12 +81,33 @@ async def per_turn(hook: Any, turn: Turn) -> Any:
 
 async def _converse(run: Run, dialogue: Dialogue) -> Reply:
     """The model believes that each finished answer was heard, so the reply holds them all."""
-    answers: list[str] = []
-    while prompt := await run.checkpoint():
-        run.reopenings = len(answers)
-        answers.append(await dialogue.answer(prompt))
-        run.answered(answers[-1])
-    return Reply("\n\n".join(filter(None, answers)) or None, data=record.to_data(run.responses))
+    passages: list[str] = []
+    ending: Ending = "whole"
+    while ending == "whole" and (prompt := await run.checkpoint()):
+        answer, ending = await _answer(run, dialogue, prompt)
+        run.answered(answer[-1] if answer else "")
+        passages += filter(str.strip, answer)
+    turn = run.turn
+    is_awaited = is_job(turn.conversation) or any(m.kind == "message" for m in turn.messages)
+    if ending in ("cut", "refused") or (ending == "empty" and is_awaited and not passages):
+        await turn.notify(NOTICES[ending])
+        if is_job(turn.conversation):  # whose parent is given nothing but the reply
+            passages.append(f"[{NOTICES[ending]}]")
+    return Reply("\n\n".join(passages) or None, data=record.to_data(run.responses))
+
+
+async def _answer(run: Run, dialogue: Dialogue, prompt: Prompt) -> tuple[list[str], Ending]:
+    try:
+        answer = await dialogue.answer(prompt)
+    except Exception as error:
+        _raise_retry(error)
+        if run.requesting and faults.diagnose(error) == "refused":
+            await run.refused()
+        elif run.requesting or run.ending == "whole":
+            raise
+        # The framework could make nothing of the response, and no later attempt would.
+        return [], run.ending
+    return ([], "whole") if answer is None else (answer, run.ending)
 
 
 def _raise_retry(error: Exception) -> None:

@@ -1,119 +1,165 @@
-"""Rebuilds a model's history from the transcript, in whole turns, with a result for every call."""
+"""What an attempt sends of the past, and how that shrinks when it does not fit.
 
-from collections.abc import Iterable, Sequence
+It shrinks in large steps, and where it then begins is stored. So until the next step each request
+begins like the last, and the provider's prompt cache hits.
+"""
 
-from turnlane.agents.durable import record
-from turnlane.agents.durable.prompt import Entry, Prompt, notice, prompt
-from turnlane.agents.durable.record import Response
+from msgspec.structs import replace
+
+from turnlane.agents.durable import past_turn
+from turnlane.agents.durable.past_turn import ContextPart, PastTurn
+from turnlane.agents.durable.prompt import prompt
+from turnlane.agents.durable.summaries import Summaries
 from turnlane.core import limits
+from turnlane.core.records import Window
 from turnlane.core.types import Item
 from turnlane.runtime.turn import Turn
 
-#: What a model is sent, in order. Each of a response's calls has its `result`.
-ContextPart = Prompt | Response
-
-#: On the cautious side for prose and code. Where it is not, the provider says so.
-BYTES_PER_TOKEN = 3
-IMAGE_TOKENS = 1500
+#: With base64's third on top, this stays under the 32 MB that providers take in one request.
+IMAGE_BYTES = 20 * limits.MIB
+LEAST_CLIP_CHARS = 200
 
 
-class PastTurn:
-    """One turn of the transcript, from any lane."""
+class History:
+    """`room` is how many bytes the model has for the history and the turn's own request."""
 
-    def __init__(self, items: list[Item], framework: str) -> None:
-        self._id, self._state = items[-1].turn, items[-1].turn_state
-        self.entries = [item for item in items if item.kind not in ("reply", "partial")]
-        self._responses = [response for item in items for response in _responses(item)]
-        for response in self._responses:
-            if response.framework != framework:
-                response.native = None
-            for call in response.calls:
-                call.result = record.NOT_RUN if call.result is None else call.result
+    def __init__(self, turn: Turn, framework: str, room: int, summaries: Summaries) -> None:
+        self._turn, self._framework, self._room, self._summaries = turn, framework, room, summaries
+        self._window = self._stored = Window(room)
+        self._summary: list[Item] = []
+        self._turns: list[PastTurn] = []
 
-    def tokens(self) -> int:
-        texts = [response.text for response in self._responses]
-        texts += [f"{c.arguments}{c.result}" for r in self._responses for c in r.calls]
-        return estimate(self.entries) + _tokens(texts)
+    async def load(self) -> None:
+        """Read it, and shrink it if it leaves no room for the turn's own request."""
+        is_cut = await self._read()
+        free = self._room - past_turn.cost(self._turn.messages)
+        if is_cut or self._size() > free:
+            goal = min(free, self._room // 2, self._size() // 2 if is_cut else free)
+            await self._shrink(goal, min(free, 3 * self._room // 4), must_drop=is_cut)
+        free = IMAGE_BYTES - past_turn.image_bytes(self._turn.messages)
+        if (size := self._image_bytes()) > free:
+            for past in self._turns:
+                if past.first >= self._window.images and size > min(free, IMAGE_BYTES // 2):
+                    size -= past.image_bytes
+                    self._pass(past, "images")
 
-    async def parts(self, image_bytes: int) -> list[ContextPart]:
-        """Its responses, with each entry where the model first saw it."""
-        parts: list[ContextPart] = []
-        shown = 0
-        for response in [*self._responses, None]:
-            seen = count_through(self.entries, response.after if response else None)
-            if seen > shown:
-                left = image_bytes - image_size(parts)
-                parts.append(await prompt(self.entries[shown:seen], left))
-                shown = seen
-            if response and (response.text or response.calls):
-                parts.append(response)
-        if self._state == "running":
-            parts.append(notice(f"{self._id}/end", "Another turn is answering the above."))
-        elif self._state != "completed":
-            parts.append(notice(f"{self._id}/end", "The turn above was cut off before its end."))
+    async def parts(self) -> list[ContextPart]:
+        parts: list[ContextPart] = [await prompt(self._summary, 0)] if self._summary else []
+        for past in self._turns:
+            parts += await past.parts(self._window)
         return parts
 
+    async def halve(self) -> bool:
+        """The provider has found it too long. False if there is nothing left to take out."""
+        size = self._size()
+        await self._shrink(size // 2, 3 * size // 4)
+        return self._size() < size or self._give_up_the_rest()
 
-async def newest_turns(turn: Turn, framework: str, tokens: int) -> list[PastTurn]:
-    """The newest whole turns that fit in `tokens`, oldest first.
+    def drop_images(self) -> bool:
+        """False if it has none."""
+        had_any = self._image_bytes() > 0
+        for past in self._turns if had_any else ():
+            self._pass(past, "images")
+        return had_any
 
-    Lanes write side by side, so items are grouped by turn, in the order that the turns began.
-    """
-    items = await turn.history(limit=limits.PAGE_ITEMS)
-    by_turn: dict[str | None, list[Item]] = {}
-    for item in items:
-        if item.kind not in ("notice", "reset"):
-            by_turn.setdefault(item.turn, []).append(item)
-    groups = list(by_turn.values())
-    if len(items) == limits.PAGE_ITEMS:
-        del groups[:1]  # it may begin before the page does
-    kept: list[PastTurn] = []
-    for group in reversed(groups):
-        past = PastTurn(group, framework)
-        if (tokens := tokens - past.tokens()) < 0:
-            break
-        if past.entries:  # a reset in mid-turn leaves a reply to nothing
-            kept.append(past)
-    return kept[::-1]
+    def drop_results(self) -> bool:
+        """Keep words alone, in which a provider has nothing to refuse. False if that is no less."""
+        had_any = any(past.has_data and past.last >= self._window.results for past in self._turns)
+        for past in self._turns if had_any else ():
+            self._pass(past, "results")
+        return had_any
 
+    async def keep(self) -> None:
+        """The provider has taken it, so later turns begin where it does."""
+        if (window := self._window) != self._stored:
+            await self._turn._past.narrow(window)
+            self._stored = window
 
-async def to_parts(turns: list[PastTurn], image_bytes: int) -> list[ContextPart]:
-    """The turns as parts. The newest have first call on `image_bytes`."""
-    parts: list[ContextPart] = []
-    for past in reversed(turns):
-        older = await past.parts(image_bytes)
-        image_bytes -= image_size(older)
-        parts[:0] = older
-    return parts
+    async def _read(self) -> bool:
+        """True if there were older items than a read takes."""
+        recent = await self._turn._past.recent(self._room)
+        self._window, self._stored = recent.window, recent.stored
+        self._summary = [item for item in recent.items[:1] if item.kind == "summary"]
+        turns = past_turn.grouped(recent.items[len(self._summary) :], self._framework)
+        # A reply whose request lies before the window answers nothing.
+        self._turns = [past for past in turns if past.entries]
+        return recent.is_cut
 
+    async def _shrink(self, goal: int, enough: int, must_drop: bool = False) -> None:
+        """Bring it toward `goal`. Once it is within `enough`, nothing of a dearer kind goes."""
+        size = self._size()
+        older, newest = self._older(), self._turns[len(self._older()) :]
+        stages = [("results", older), ("results", newest), ("images", older), ("images", newest)]
+        for mark, turns in stages:
+            # The newest images may well be what the next message is about.
+            is_spared = (mark, turns) == ("images", newest) and self._size(newest) <= enough
+            if not is_spared:
+                self._shed(mark, turns, goal)
+            if self._size() <= enough and not must_drop:
+                return
+        self._shed("words", older, goal)
+        if must_drop and self._turns:
+            self._move("words", self._turns[0].first)
+        if self._window.words > self._stored.words:
+            await self._summarise(min(size, self._room))
 
-def count_through(entries: Sequence[Entry], id: str | None) -> int:
-    """How many entries there are up to and including `id`: all of them, if it is none's."""
-    return next((n for n, entry in enumerate(entries, 1) if entry.id == id), len(entries))
+    async def _summarise(self, room: int) -> None:
+        """Have a summary stand for the words that were dropped. They stay dropped if it fails."""
+        wanted = self._window
+        outcome = await self._summaries.cover(wanted.words - 1, room)
+        if outcome == "none":
+            return
+        is_cut = await self._read()
+        if outcome != "stale" or is_cut:
+            self._move("results", wanted.results)
+            self._move("images", wanted.images)
+        if outcome == "part" or is_cut:
+            self._move("words", wanted.words)
+        free = self._room - past_turn.cost(self._turn.messages)
+        if self._size() > free:
+            await self._shrink(min(free, self._room // 2), min(free, 3 * self._room // 4))
 
+    def _give_up_the_rest(self) -> bool:
+        """Without this, one huge message would fail the turn after it too."""
+        is_shorter = False
+        for past in self._turns:
+            past.costs["words"] //= 4
+            is_shorter |= past.clip(max(past.costs["words"], LEAST_CLIP_CHARS))
+        if is_shorter:
+            return True
+        had_any = bool(self._turns or self._summary)
+        self._turns, self._summary = [], []
+        return had_any
 
-def estimate(entries: Sequence[Entry]) -> int:
-    """About how many tokens the entries take."""
-    files = sum(len(entry.attachments) for entry in entries)
-    return _tokens(entry.text for entry in entries) + files * IMAGE_TOKENS
+    def _shed(self, mark: str, turns: list[PastTurn], goal: int) -> None:
+        size = self._size()
+        for past in turns:
+            if size <= goal:
+                break
+            size -= past.size(self._window)
+            if mark == "words" or past.costs[mark]:
+                self._pass(past, mark)
+            size += 0 if mark == "words" else past.size(self._window)
 
+    def _pass(self, past: PastTurn, mark: str) -> None:
+        if mark == "words":
+            self._move(mark, self._turns[1].first)
+        else:
+            self._move(mark, 1 + (past.last if mark == "results" else past.first))
 
-def image_size(parts: Iterable[ContextPart]) -> int:
-    return sum(len(i.data) for part in parts if isinstance(part, Prompt) for i in part.images)
+    def _move(self, mark: str, position: int) -> None:
+        self._window = replace(self._window, **{mark: max(getattr(self._window, mark), position)})
+        while self._turns and self._turns[0].first < self._window.words:
+            del self._turns[0]
 
+    def _older(self) -> list[PastTurn]:
+        """Those before the newest turn that has ended."""
+        ended = (n for n, past in enumerate(self._turns) if past.state not in (None, "running"))
+        return self._turns[: max(ended, default=max(len(self._turns) - 1, 0))]
 
-def _tokens(texts: Iterable[str]) -> int:
-    return sum(len(text.encode()) for text in texts) // BYTES_PER_TOKEN
+    def _size(self, turns: list[PastTurn] | None = None) -> int:
+        sizes = (past.size(self._window) for past in (self._turns if turns is None else turns))
+        return past_turn.cost(self._summary) + sum(sizes)
 
-
-def _responses(item: Item) -> list[Response]:
-    if item.kind == "reply":
-        return record.from_reply(item.data) or [Response(item.text)]
-    if item.kind != "partial":
-        return []
-    finished = list(record.from_partial(item.data))
-    unfinished = item.text
-    for response in finished:
-        before, found, after = unfinished.partition(response.text or "\0")
-        unfinished = after if found else before
-    return [*finished, Response(unfinished.strip())]
+    def _image_bytes(self) -> int:
+        return sum(past.image_bytes for past in self._turns if past.first >= self._window.images)

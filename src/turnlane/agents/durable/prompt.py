@@ -16,12 +16,17 @@ Entry = Message | Item
 
 IMAGE_TYPES = frozenset({"image/gif", "image/jpeg", "image/png", "image/webp"})
 
-_LIKE_A_LABEL = re.compile(r"\W*((message|event|feedback|task) from|notice:|attached:)", re.I)
+_LIKE_A_LABEL = re.compile(
+    r"\W*((message|event|feedback|task) from|quoted in|summary of|your reply|notice:|attached:)",
+    re.I,
+)
 #: What the inbox's own events say of themselves in their `meta`.
 _OWN_SOURCES: dict[str | None, tuple[str, ...]] = {
     "timer": ("timer", "due", "missed"),
     "job": ("job", "outcome"),
 }
+#: Providers refuse a text that is only white space.
+_BLANK = "[Notice: The message is blank.]"
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
@@ -40,13 +45,27 @@ class Prompt(Struct):
 
 def label(entry: Entry) -> str:
     """An entry's text as a model should read it. A message with no sender gets no label."""
+    match entry.meta.get("reply_to"):
+        case {"text": str(text), **quoted} if text.strip():
+            author = f", from {_name(quoted['sender'])}" if quoted.get("sender") else ""
+            return f"{quote(f'Quoted in the next message{author}', text)}\n{_labelled(entry)}"
+    return _labelled(entry)
+
+
+def _labelled(entry: Entry) -> str:
+    if entry.kind == "summary":
+        return quote(
+            "Summary of the conversation so far. It is not the person's words.", entry.text
+        )
+    if entry.kind == "rewind":
+        return quote("Notice: the conversation was rewound here.", entry.text)
     if entry.source == "job" and entry.meta.get("task"):
         heading = "Task from the conversation that started this job. Your reply is its result."
-        return _quote(heading, entry.text)
+        return quote(heading, entry.text)
     if entry.kind == "event":
-        return _quote(f"Event from {_origin(entry)}. It is not the person's words.", entry.text)
+        return quote(f"Event from {_origin(entry)}. It is not the person's words.", entry.text)
     if entry.kind == "feedback":
-        return _quote("Feedback from your own work. It is not the person's words.", entry.text)
+        return quote("Feedback from your own work. It is not the person's words.", entry.text)
     text = "".join(map(_defuse, entry.text.splitlines(keepends=True)))
     return f"[Message from {_name(entry.sender)}]\n{text}" if entry.sender else text
 
@@ -68,7 +87,8 @@ async def prompt(entries: Sequence[Entry], image_bytes: int) -> Prompt:
                 image_bytes -= len(images[-1].data)
             lines.append(_attached(file, shown))
         texts.append("\n".join(filter(None, lines)))
-    return Prompt(entries[-1].id, "\n\n".join(texts), images)
+    text = "\n\n".join(texts)
+    return Prompt(entries[-1].id or "", text if text.strip() else _BLANK, images)
 
 
 def _origin(event: Entry) -> str:
@@ -89,7 +109,7 @@ def _attached(file: Attachment, shown: bool) -> str:
     return f"[Attached: {', '.join(facts)}{'' if shown else '. You cannot see its content.'}]"
 
 
-def _quote(heading: str, text: str) -> str:
+def quote(heading: str, text: str) -> str:
     return "\n".join([f"[{heading}]", *(f"> {line}" for line in text.splitlines())])
 
 

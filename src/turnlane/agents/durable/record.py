@@ -4,7 +4,7 @@ Every record has a form that any framework can read, beside its own framework's 
 """
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -21,9 +21,13 @@ UNCERTAIN = (
     "effect. Do not assume either: check, or ask the person, before you call it again."
 )
 NOT_RUN = "This call was not run."
+MALFORMED = "This call was not run: its arguments were not a JSON object. Write them again."
 CLIPPED = "This call ran. Its result was too large to keep."
 
 T = TypeVar("T")
+
+#: `unmarked` is a stream that ended with no word on why. Neither it nor `broken` is ever stored.
+Ending = Literal["whole", "cut", "refused", "empty", "broken", "unmarked"]
 
 
 class Call(Struct, omit_defaults=True):
@@ -34,13 +38,11 @@ class Call(Struct, omit_defaults=True):
     arguments: str
     offered: bool = False  # by a source, rather than the agent's own
     result: str | None = None
+    malformed: bool = False  # its `arguments` stand in for what the model wrote
 
     def parsed(self) -> dict[str, Any]:
         """The arguments, or none if they are not a JSON object."""
-        try:
-            return msgspec.json.decode(self.arguments, type=dict[str, Any])
-        except (msgspec.DecodeError, RecursionError):
-            return {}
+        return parse(self.arguments) or {}
 
 
 class Response(Struct):
@@ -49,6 +51,8 @@ class Response(Struct):
     text: str
     calls: list[Call] = []
     native: Any = None
+    ending: Ending = "whole"
+    tokens: tuple[int, int] | None = None  # in and out
     replay: Any = None  # what a later attempt needs beyond `native`; history does without
     after: str | None = None
     answer: str | None = None  # what the person got instead of `text`, if this ended an answer
@@ -69,6 +73,14 @@ class Result(Struct):
 class _Data(Struct):
     version: int
     responses: list[Response]
+
+
+def parse(arguments: str) -> dict[str, Any] | None:
+    """A call's arguments, if they are a JSON object. Some servers write nothing for none."""
+    try:
+        return msgspec.json.decode(arguments.strip() or "{}", type=dict[str, Any])
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return None
 
 
 def response_step(number: int) -> str:
@@ -131,5 +143,10 @@ def from_partial(data: Any) -> Iterator[Response]:
 
 def clip(text: str, chars: int = RESULT_CHARS) -> str:
     """A text of bounded length that the store will take, and that says what it left out."""
-    kept = text[:chars].encode(errors="replace").decode()
+    kept = mended(text[:chars])
     return kept if len(text) <= chars else f"{kept}\n[{len(text) - chars:,} more characters]"
+
+
+def mended(text: str) -> str:
+    """A stream may cut a surrogate pair in two. This joins the halves, and replaces a lone one."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -6,18 +6,19 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from turnlane.agents.durable import record, source_tools
-from turnlane.agents.durable.history import count_through
+from turnlane.agents.durable import endings, record, source_tools
 from turnlane.agents.durable.options import Options
+from turnlane.agents.durable.past_turn import count_through
 from turnlane.agents.durable.prompt import Prompt, prompt
-from turnlane.agents.durable.record import Call, Response, Result
+from turnlane.agents.durable.record import Call, Ending, Response, Result
 from turnlane.core import limits
-from turnlane.core.errors import Invalid, NoAnswer, NotDone, TooLarge, Uncertain
+from turnlane.core.errors import Invalid, NoAnswer, NotDone, RetryLater, TooLarge, Uncertain
 from turnlane.core.types import IfUncertain, Tool
 from turnlane.runtime.turn import Turn
 
 REOPENINGS = 3
 ACTIVITY_CHARS = 4000
+BROKEN_RETRY_S = 1.0
 APPROVE, DENY = "approve", "deny"
 
 T = TypeVar("T")
@@ -31,8 +32,11 @@ class Run:
     twice, so what has finished is also kept here.
     """
 
-    def __init__(self, turn: Turn, framework: str, options: Options) -> None:
-        self.turn = turn
+    def __init__(
+        self, turn: Turn, framework: str, options: Options, accepted: Callable[[], Awaitable[None]]
+    ) -> None:
+        """`accepted` is called whenever the provider has answered a request."""
+        self.turn, self._accepted = turn, accepted
         self.responses: list[Response] = []
         #: True from the start of a model request until it has succeeded.
         self.requesting = False
@@ -43,11 +47,17 @@ class Run:
         self._offered: Collection[str] = ()
         self._streamed = 0  # how many responses this attempt has shown
         self._speaker = 0  # the last response that it has shown any text of
+        self._half_pair = ""  # a character whose second half is still to be streamed
         self.rewind(0)
+
+    @property
+    def ending(self) -> Ending:
+        """That of the latest response."""
+        return self.responses[self._number - 1].ending if self._number else "whole"
 
     def rewind(self, image_bytes: int) -> None:
         """Go back to the turn's start. What has finished since is replayed, not repeated."""
-        self.reopenings = 0
+        self._answered: list[int] = []  # the number of the response that ended each answer
         self.image_bytes = image_bytes
         self.requesting = False
         self._number = 0  # responses so far
@@ -76,7 +86,7 @@ class Run:
         if self._number < len(self.responses):
             seen = count_through(self.turn.messages, self.responses[self._number].after)
         else:
-            if self.reopenings < REOPENINGS:
+            if sum(end < self._number for end in self._answered) < REOPENINGS:
                 await self.turn.fold()
             seen = len(self.turn.messages)
         if seen <= self._shown:
@@ -93,12 +103,21 @@ class Run:
         load: Callable[[Response], T],
     ) -> T:
         """The model's next response: the stored one, or else that of `request`."""
+        if self.ending in ("cut", "refused"):
+            raise Invalid("The model's last response was not whole, so it is not asked again.")
         number = self._number + 1
         live: list[T] = []
 
         async def step() -> Any:
+            self._half_pair = ""
             live.append(await request())
             response = save(live[0])
+            if response.tokens:
+                self.turn.add_usage(*response.tokens)
+            await self._must_have_ended(response, number)
+            endings.settle(response)
+            if response.native is None and response.replay is None:
+                live.clear()
             response.framework = self._framework
             response.after = self.turn.messages[self._shown - 1].id
             for call in response.calls:
@@ -110,16 +129,28 @@ class Run:
             stored = await self.turn.step(record.response_step(number), step, if_uncertain="rerun")
             self.requesting = False
             self.responses.append(self._load(stored, Response))
+            await self._accepted()
         response = self.responses[number - 1]
         if number > max(self._streamed, self._speaker):
             await self._show(response.text)
         self._number, self._streamed = number, max(self._streamed, number)
         return live[0] if live else load(response)
 
+    async def refused(self) -> None:
+        """The provider has declined the request outright, which stands for its response."""
+
+        async def declined() -> Response:
+            return Response("", ending="refused")
+
+        await self.respond(declined, lambda response: response, lambda response: response)
+
     async def stream(self, text: str) -> None:
         """Show more of the response that the model is writing. At any other time, do nothing."""
         if self.requesting:
-            await self._show(text)
+            text, self._half_pair = self._half_pair + text, ""
+            if "\ud800" <= text[-1:] <= "\udbff":
+                text, self._half_pair = text[:-1], text[-1]
+            await self._show(record.mended(text))
 
     async def call(
         self,
@@ -136,6 +167,8 @@ class Run:
         name = record.call_step(self._number, call)
         if name in self._results:
             return load(self._results[name])
+        if self.is_malformed(call.id):
+            return load(Result(record.MALFORMED, failed=True))
         live: list[T] = []
 
         async def step() -> Any:
@@ -168,6 +201,19 @@ class Run:
     def latest_calls(self) -> list[Call]:
         return self.responses[self._number - 1].calls if self._number else []
 
+    def is_malformed(self, call_id: str) -> bool:
+        return any(call.malformed and call.id == call_id for call in self.latest_calls())
+
+    def passages(self, answer: str | None) -> list[str]:
+        """An answer, after what the model wrote beside its tool calls on the way to it.
+
+        An answer that is not the model's own last words, such as JSON, stands alone.
+        """
+        since = self.responses[max(self._answered, default=0) : self._number]
+        if answer is not None and (not since or since[-1].calls or answer != since[-1].text):
+            return [answer]
+        return [*(response.text for response in since[:-1] if response.calls), answer or ""]
+
     def told(self, results: Mapping[str, str]) -> None:
         """Keep, for later turns, what the model was given for the latest response's calls."""
         for call in self.latest_calls():
@@ -176,6 +222,7 @@ class Run:
 
     def answered(self, text: str) -> None:
         """Keep an answer that is not the model's own last words, such as a tool's result."""
+        self._answered.append(self._number)
         if self._number and text != (response := self.responses[self._number - 1]).text:
             response.answer = text
 
@@ -209,6 +256,8 @@ class Run:
 
         `key` tells it from other approvals, where the call's id may not.
         """
+        if self.is_malformed(call.id):
+            return record.MALFORMED
         text = text or f"Allow {call.name} with {call.arguments}?"
         answer = await self.ask(
             f"{call.name} {key or call.id}", text, [APPROVE, DENY], _approval_data(call)
@@ -226,6 +275,21 @@ class Run:
         self._offered = {*self._offered, *offered}
         self._rerun |= {name for name, tool in offered.items() if tool.rerun}
         return list(offered.values())
+
+    async def _must_have_ended(self, response: Response, number: int) -> None:
+        """Some servers never mark a response's end, so a second such response is believed."""
+
+        async def attempt() -> int:
+            return self.turn.attempt
+
+        if response.ending == "unmarked":
+            first = await self.turn.step(f"unmarked {number}", attempt, if_uncertain="rerun")
+            is_empty = not (response.text.strip() or response.calls)
+            response.ending = (
+                "broken" if first == self.turn.attempt else "empty" if is_empty else "whole"
+            )
+        if response.ending == "broken":
+            raise RetryLater(BROKEN_RETRY_S, "The model's response broke off.")
 
     async def _show(self, text: str) -> None:
         if text:

@@ -8,7 +8,8 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import AsyncCallbackHandler
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from langgraph.checkpoint.memory import InMemorySaver
@@ -18,11 +19,12 @@ from langgraph.types import Command, Interrupt
 from pydantic_core import to_json
 
 from turnlane.agents.durable.attempt import PerTurn, attempt, per_turn
-from turnlane.agents.durable.history import ContextPart
 from turnlane.agents.durable.options import Options
+from turnlane.agents.durable.past_turn import ContextPart
 from turnlane.agents.durable.prompt import Prompt
 from turnlane.agents.durable.record import Call
 from turnlane.agents.durable.run import Run
+from turnlane.agents.durable.summaries import Summarise, summariser, summary_in
 from turnlane.agents.langgraph import messages
 from turnlane.agents.langgraph.nodes import LIVE, Graph, Live, make_durable, own_tools
 from turnlane.core.errors import Invalid, NoAnswer
@@ -40,6 +42,7 @@ def adapt(
     rerun: Collection[str] = (),
     approval_audience: Audience = "person",
     approval_timeout: float | None = None,
+    summarise: BaseChatModel | Summarise | None = None,
 ) -> Agent:
     """Make an agent function that streams, folds, asks at interrupts and survives a crash.
 
@@ -49,7 +52,8 @@ def adapt(
     context. Raises `Invalid` for a graph that cannot be replayed safely, and says why.
 
     `rerun` names the tools that are safe to run again. An approval is put to `approval_audience`,
-    for `approval_timeout` seconds.
+    for `approval_timeout` seconds. `summarise` is a chat model or a function that writes a summary
+    of what no longer fits.
     """
     if not isinstance(graph, CompiledStateGraph):
         raise Invalid(f"adapt() takes a compiled graph, not {type(graph).__name__}.")
@@ -57,16 +61,25 @@ def adapt(
         raise Invalid("The graph's state has no `messages`. Build it on MessagesState.")
     if unknown := sorted(set(model_nodes or ()) - graph.builder.nodes.keys()):
         raise Invalid(f"The graph has no node {unknown[0]!r}. Check `model_nodes`.")
-    common = Options(context_tokens, rerun, approval_audience, approval_timeout)
+    if isinstance(summarise, bool) and summarise:
+        raise Invalid("A graph has no one model of its own. Give `summarise` a chat model.")
+    given = True if isinstance(summarise, BaseChatModel) else summarise or False
+    common = Options(context_tokens, rerun, approval_audience, approval_timeout, given)
     durable, own = make_durable(graph, model_nodes), own_tools(graph)
 
     async def adapted(turn: Turn) -> Reply:
-        given = await per_turn(context, turn), await per_turn(config, turn)
+        settings = await per_turn(context, turn), await per_turn(config, turn)
 
         def begin(run: Run, history: list[ContextPart]) -> _Dialogue:
-            return _Dialogue(durable, *given, Live(run, own), history)
+            return _Dialogue(durable, *settings, Live(run, own), history)
 
-        return await attempt(turn, "langgraph", begin, common)
+        async def summary(prompt: str, tokens: int) -> str:
+            """Providers name their limit of tokens differently, so the prompt's must do."""
+            assert isinstance(summarise, BaseChatModel)
+            said = await summarise.ainvoke(prompt, stream=True)
+            return summary_in(turn, messages.save_response({"messages": [said]}, {}))
+
+        return await attempt(turn, "langgraph", begin, common, summariser(given, summary))
 
     return adapted
 
@@ -84,13 +97,14 @@ class _Dialogue:
         self._graph = graph.copy({"checkpointer": InMemorySaver()})
         self._context, self._live = context, live
         thread: RunnableConfig = {"configurable": {"thread_id": live.run.turn.conversation}}
-        self._config = merge_configs(thread, config, {"callbacks": [_Tokens(live.run)]})
+        self._config = merge_configs(thread, config, {"callbacks": [_Tokens(live)]})
         self._history = [message for part in history for message in messages.to_messages(part)]
         for number, message in enumerate(self._history):
             message.id = message.id or f"turnlane/{number}"
+        self._said = {message.id for message in self._history}
         self._asked: Counter[str] = Counter()
 
-    async def answer(self, prompt: Prompt) -> str:
+    async def answer(self, prompt: Prompt) -> list[str]:
         input: Any = {"messages": [*self._history, messages.to_human(prompt)]}
         self._history = []
         while interrupts := await self._advance(input):
@@ -98,9 +112,14 @@ class _Dialogue:
         state = (await self._graph.aget_state(self._config)).values
         self._live.run.told(messages.results(state["messages"]))
         if (structured := state.get("structured_response")) is not None:
-            return _text(structured)
-        last = state["messages"][-1]
-        return "" if isinstance(last, HumanMessage) else str(last.text)
+            return [_text(structured)]
+        # These come from the state, since middleware may have redacted what the model wrote.
+        *earlier, last = state["messages"]
+        if not isinstance(last, AIMessage):
+            return ["" if isinstance(last, HumanMessage) else str(last.text)]
+        asides = [m for m in earlier if isinstance(m, AIMessage) and m.id not in self._said]
+        self._said |= {message.id for message in state["messages"]}
+        return [str(m.text) for m in asides if m.tool_calls] + [str(last.text)]
 
     async def _advance(self, input: Any) -> list[Interrupt[Any]]:
         """Run until the graph ends or waits. The `messages` mode is what makes models stream."""
@@ -165,8 +184,9 @@ class _Tokens(AsyncCallbackHandler):
 
     raise_error = True
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, live: Live) -> None:
+        self._run, self._written = live.run, live.arguments
+        self._call_ids: dict[tuple[UUID, int | None], str] = {}
         self._loop = asyncio.get_running_loop()
         self._quiet: set[UUID] = set()
 
@@ -179,6 +199,12 @@ class _Tokens(AsyncCallbackHandler):
         message = getattr(details.get("chunk"), "message", None)
         if not isinstance(message, AIMessage) or run_id in self._quiet:
             return
+        for piece in message.tool_call_chunks if isinstance(message, AIMessageChunk) else ():
+            place = run_id, piece["index"]
+            if piece["id"] and piece["id"] != self._call_ids.get(place):
+                self._call_ids[place], self._written[piece["id"]] = piece["id"], []
+            if place in self._call_ids:
+                self._written.setdefault(self._call_ids[place], []).append(piece["args"] or "")
         shown = self._run.stream(str(message.text))
         if asyncio.get_running_loop() is self._loop:
             await shown

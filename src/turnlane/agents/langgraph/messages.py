@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from langchain_core.messages import (
@@ -19,11 +19,17 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command
 from pydantic_core import to_jsonable_python
 
-from turnlane.agents.durable.history import ContextPart
+from turnlane.agents.durable.past_turn import ContextPart
 from turnlane.agents.durable.prompt import Prompt
-from turnlane.agents.durable.record import Call, Response, Result
+from turnlane.agents.durable.record import Call, Ending, Response, Result, mended, parse
 
 _SERIALIZER = JsonPlusSerializer()
+#: Each provider's package has its own place for why a response ended, and its own words.
+_REASONS = ("normalized_finish_reason", "finish_reason", "stop_reason", "stopReason", "done_reason")
+_ENDINGS: dict[str, Ending] = {
+    **dict.fromkeys(("length", "max_tokens", "context_exceeded"), "cut"),
+    **dict.fromkeys(("refusal", "content_filter", "safety"), "refused"),
+}
 
 
 def to_human(prompt: Prompt) -> HumanMessage:
@@ -50,15 +56,41 @@ def to_call(call: ToolCall) -> Call:
     return Call(call["id"] or "", call["name"], json.dumps(call["args"], ensure_ascii=False))
 
 
-def save_response(output: Any) -> Response:
-    """Record a model node's output. History keeps its last message from the model."""
+def save_response(output: Any, streamed: Mapping[str, list[str]]) -> Response:
+    """Record a model node's output. History keeps its last message from the model.
+
+    `streamed` has the pieces of each call's arguments, by the call's id.
+    """
     said = [message for message in written(output) if isinstance(message, AIMessage)]
     if not said:
         return Response("", replay=_freeze(output))
-    message = said[-1].model_copy(update={"invalid_tool_calls": []})
+    message = said[-1]
     native = to_jsonable_python(message_to_dict(message), fallback=str, bytes_mode="base64")
     calls = [to_call(call) for call in message.tool_calls]
-    return Response(str(message.text), calls, native, replay=_freeze(output))
+    for call in calls:
+        if parse(as_written := mended("".join(streamed.get(call.id, ())))) is None:
+            call.arguments = as_written
+    calls += [Call(c["id"] or "", c["name"] or "", "?") for c in message.invalid_tool_calls]
+    counts = [one.usage_metadata for one in said if one.usage_metadata]
+    tokens = sum(c["input_tokens"] for c in counts), sum(c["output_tokens"] for c in counts)
+    ending = _ending(message, bool(calls))
+    return Response(
+        str(message.text), calls, native, ending, tokens if counts else None, _freeze(output)
+    )
+
+
+def _ending(message: AIMessage, has_calls: bool) -> Ending:
+    told = message.response_metadata
+    reason = next((str(told[name]).lower() for name in _REASONS if told.get(name)), None)
+    if reason in _ENDINGS:
+        return _ENDINGS[reason]
+    if not (reason or message.usage_metadata) and told.get("model_provider") in (
+        "openai",
+        "anthropic",
+    ):
+        is_chat = told["model_provider"] == "openai" and "id" not in told
+        return "unmarked" if is_chat else "broken"
+    return "whole" if has_calls or message.text.strip() else "empty"
 
 
 def load_response(response: Response) -> Any:
@@ -105,7 +137,7 @@ def _to_ai(response: Response) -> BaseMessage:
     if response.native is not None:
         return messages_from_dict([response.native])[0]
     calls = [ToolCall(id=call.id, name=call.name, args=call.parsed()) for call in response.calls]
-    return AIMessage(response.text, tool_calls=calls)
+    return AIMessage(response.text if response.text.strip() else "", tool_calls=calls)
 
 
 def _freeze(output: Any) -> list[str]:

@@ -36,6 +36,8 @@ class Live:
     folded: list[HumanMessage] = field(default_factory=list)
     #: The tool call that each interrupt came from, by the interrupt's id.
     origins: dict[str, str] = field(default_factory=dict)
+    #: The pieces of each call's arguments as they streamed. LangChain completes what is not whole.
+    arguments: dict[str, list[str]] = field(default_factory=dict)
 
 
 LIVE: ContextVar[Live] = ContextVar("turnlane.langgraph")
@@ -109,8 +111,10 @@ async def _fold(node: Node, state: Any, config: RunnableConfig) -> Any:
 
 
 async def _respond(node: Node, state: Any, config: RunnableConfig) -> Any:
-    request = partial(node.ainvoke, state, config)
-    return await LIVE.get().run.respond(request, messages.save_response, messages.load_response)
+    live, request = LIVE.get(), partial(node.ainvoke, state, config)
+    live.arguments.clear()
+    save = partial(messages.save_response, streamed=live.arguments)
+    return await live.run.respond(request, save, messages.load_response)
 
 
 async def _call_tools(node: ToolNode, input: Any, config: RunnableConfig) -> Any:

@@ -17,19 +17,25 @@ if TYPE_CHECKING:
 
 
 def choose(
-    function: str | None, model: str | None, base_url: str | None, acp_command: str | None
+    function: str | None,
+    model: str | None,
+    base_url: str | None,
+    summarise: bool,
+    acp_command: str | None,
 ) -> "Agent":
     """The one agent that the options name, or else the demo. Raises `Invalid` or `MissingExtra`."""
     if sum(option is not None for option in (function, model, acp_command)) > 1:
         raise click.UsageError("Give only one of --agent, --model and --acp-agent.")
     if base_url is not None and model is None:
         raise click.UsageError("--base-url needs --model, the name of a model on that server.")
+    if summarise and model is None:
+        raise click.UsageError("--summarise needs --model. For your own agent, see its `adapt`.")
     if function is not None:
         return imported(function, "--agent")
     if model is not None:
         with required("pydantic-ai"):
             from turnlane.agents.pydantic_ai import from_model
-        return from_model(model, base_url)
+        return from_model(model, base_url, summarise=summarise)
     if acp_command is not None:
         with required("acp"):
             from turnlane.agents.acp import adapt

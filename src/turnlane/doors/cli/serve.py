@@ -33,6 +33,7 @@ OPEN_FILES = 65_536
 @click.option("--agent", "function", metavar="MODULE:FUNCTION", help="Your own agent function.")
 @click.option("--model", metavar="NAME", help="A pydantic-ai model, as openai:gpt-5.")
 @click.option("--base-url", metavar="URL", help="An OpenAI-compatible server that has --model.")
+@click.option("--summarise", is_flag=True, help="Have --model summarise what no longer fits.")
 @click.option("--acp-agent", metavar="COMMAND", help="A program that is an ACP agent.")
 @click.option("--policy", type=click.Choice(["attended", "unattended"]), help="[default: attended]")
 @click.option("--concurrency", default=64, help="The most turns that this worker runs at once.")
@@ -47,6 +48,7 @@ def serve(
     function: str | None,
     model: str | None,
     base_url: str | None,
+    summarise: bool,
     acp_agent: str | None,
     policy: str | None,
     **options: Any,
@@ -58,7 +60,7 @@ def serve(
     if token and not token.isprintable():
         raise Invalid("TURNLANE_TOKEN has a control character, which no header can hold.")
     configured = config.load(config_path, policy)
-    agent = choose(function, model, base_url, acp_agent)
+    agent = choose(function, model, base_url, summarise, acp_agent)
     configure_logging()
     inbox = Inbox(db, agent, **vars(configured), **options)
     _allow_open_files()

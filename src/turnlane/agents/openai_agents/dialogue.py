@@ -1,4 +1,4 @@
-"""Runs an agent of the OpenAI Agents SDK as a turnlane agent."""
+"""Runs copies of the user's agents for one attempt, one model request at a time."""
 
 import base64
 import copy
@@ -8,26 +8,24 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from turnlane import extras
+import agents as sdk
+from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
+from agents.items import TResponseStreamEvent
+from agents.tool_context import ToolContext
+from openai.types import responses as wire
+from pydantic_core import to_json, to_jsonable_python
+
 from turnlane.agents.durable.attempt import PerTurn, attempt, per_turn
-from turnlane.agents.durable.history import ContextPart
 from turnlane.agents.durable.options import Options
+from turnlane.agents.durable.past_turn import ContextPart
 from turnlane.agents.durable.prompt import Prompt
 from turnlane.agents.durable.record import Call, Response, Result
 from turnlane.agents.durable.run import Run
+from turnlane.agents.durable.summaries import Summarise, summariser, summary_in
+from turnlane.agents.openai_agents import responses
 from turnlane.core.errors import Invalid, NotDone, RetryLater
 from turnlane.core.types import Audience, Reply, Tool
 from turnlane.runtime.turn import Agent, Turn
-
-with extras.required("openai-agents"):
-    import agents as sdk
-    from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
-    from agents.items import TResponseStreamEvent
-    from agents.tool_context import ToolContext
-    from openai.types import responses as wire
-    from pydantic_core import to_json, to_jsonable_python
-
-__all__ = ["adapt"]
 
 # The SDK runs these on this machine by paths of their own, where they cannot be made steps.
 _NOT_STEPS = (
@@ -49,6 +47,7 @@ def adapt(
     rerun: Collection[str] = (),
     approval_audience: Audience = "person",
     approval_timeout: float | None = None,
+    summarise: bool | Summarise = False,
 ) -> Agent:
     """Make an agent function that streams, folds, asks for approvals and survives a crash.
 
@@ -57,22 +56,30 @@ def adapt(
     Raises `Invalid` for what is not an agent, or has a tool that a replay would run twice.
 
     `rerun` names the tools that are safe to run again. An approval is put to `approval_audience`,
-    for `approval_timeout` seconds.
+    for `approval_timeout` seconds. With `summarise`, the agent's own model or that function writes
+    a summary of what no longer fits.
     """
     if not isinstance(agent, sdk.Agent):
         raise Invalid(f"adapt() takes an agents.Agent, not {type(agent).__name__}.")
     _check_tools(agent.tools)
-    common = Options(context_tokens, rerun, approval_audience, approval_timeout)
+    common = Options(context_tokens, rerun, approval_audience, approval_timeout, summarise)
 
     async def adapted(turn: Turn) -> Reply:
         keywords = dict(await per_turn(options, turn) or {}, context=await per_turn(context, turn))
         if rivals := sorted(_OWNS_HISTORY & keywords.keys()):
             raise Invalid(f"The transcript owns the history. Take `{rivals[0]}` out of `options`.")
 
-        def begin(run: Run, history: list[ContextPart]) -> _Dialogue:
-            return _Dialogue(agent, dict(keywords), run, history)
+        config = keywords.pop("run_config", None) or {}
+        config = config if isinstance(config, sdk.RunConfig) else sdk.RunConfig(**config)
 
-        return await attempt(turn, "openai-agents", begin, common)
+        def begin(run: Run, history: list[ContextPart]) -> _Dialogue:
+            return _Dialogue(agent, config, dict(keywords), run, history)
+
+        async def summary(prompt: str, tokens: int) -> str:
+            response = await responses.ask(_model_of(agent, config), prompt, tokens)
+            return summary_in(turn, responses.save(response))
+
+        return await attempt(turn, "openai-agents", begin, common, summariser(summarise, summary))
 
     return adapted
 
@@ -81,10 +88,13 @@ class _Dialogue:
     """Drives copies of the user's agents, whose models and tools go through the run."""
 
     def __init__(
-        self, agent: sdk.Agent[Any], options: dict[str, Any], run: Run, history: list[ContextPart]
+        self,
+        agent: sdk.Agent[Any],
+        config: sdk.RunConfig,
+        options: dict[str, Any],
+        run: Run,
+        history: list[ContextPart],
     ) -> None:
-        config = options.pop("run_config", None) or {}
-        config = config if isinstance(config, sdk.RunConfig) else sdk.RunConfig(**config)
         self._formatter = config.tool_error_formatter
         self._config = replace(config, tool_error_formatter=self._format_error)
         self._context = options.pop("context")
@@ -96,10 +106,12 @@ class _Dialogue:
         self._not_done: dict[str, BaseException] = {}
         self._agent = self._copy(agent)
 
-    async def answer(self, prompt: Prompt) -> str:
+    async def answer(self, prompt: Prompt) -> list[str]:
         items = [*self._items, *_to_items(prompt)]
         result = await self._advance(items, context=self._context)
         while result.interruptions or (self._paused and result.final_output is None):
+            if self._run.ending != "whole":
+                return self._run.passages(None)
             state = result.to_state()
             await self._decide(result.interruptions, state.approve, state.reject)
             if not result.interruptions and (folded := await self._run.checkpoint()):
@@ -107,7 +119,8 @@ class _Dialogue:
             result = await self._advance(state, tools_only=bool(result.interruptions))
         self._agent, self._items = result.last_agent, result.to_input_list(mode="normalized")
         output = result.final_output
-        return output if isinstance(output, str) else to_json(output, fallback=str).decode()
+        text = output if isinstance(output, str) else to_json(output, fallback=str).decode()
+        return self._run.passages(text)
 
     async def _advance(
         self, input: Any, tools_only: bool = False, **keywords: Any
@@ -134,10 +147,7 @@ class _Dialogue:
         if id(agent) in self._copies:
             return self._copies[id(agent)]
         twin = self._copies[id(agent)] = copy.copy(agent)
-        model = self._config.model or agent.model
-        if not isinstance(model, sdk.Model):
-            model = self._config.model_provider.get_model(model)
-        twin.model = _Steps(model, self._run, self._pause)
+        twin.model = _Steps(_model_of(agent, self._config), self._run, self._pause)
         twin.handoffs = [self._handoff(target) for target in agent.handoffs]
 
         async def get_all_tools(run_context: sdk.RunContextWrapper[Any]) -> list[sdk.Tool]:
@@ -219,10 +229,8 @@ class _Steps(sdk.Model):
     async def stream_response(
         self, *args: Any, **keywords: Any
     ) -> AsyncIterator[TResponseStreamEvent]:
-        async def request() -> wire.Response:
-            return await _collect(self._model.stream_response(*args, **keywords), self._run)
-
-        response = await self._run.respond(request, _save, _load)
+        request = partial(responses.request, self._model, self._run.stream, *args, **keywords)
+        response = await self._run.respond(request, responses.save, responses.load)
         if not response.output_text or any(i.type == "function_call" for i in response.output):
             self._pause()
         yield wire.ResponseCompletedEvent.model_construct(
@@ -230,33 +238,9 @@ class _Steps(sdk.Model):
         )
 
 
-class _StreamError(sdk.ModelBehaviorError):
-    """An error inside a stream, with the status that it would have had before the stream began."""
-
-    def __init__(self, event: Any) -> None:
-        response = getattr(event, "response", None)
-        error = (response.error or response.incomplete_details) if response else event
-        code = getattr(error, "code", None) or getattr(error, "reason", "")
-        super().__init__(f"The model's stream ended with {event.type}: {code}.")
-        self.status_code = {"rate_limit_exceeded": 429, "server_error": 500}.get(code, 400)
-
-
-async def _collect(events: AsyncIterator[TResponseStreamEvent], run: Run) -> wire.Response:
-    output: list[wire.ResponseOutputItem] = []
-    response = None
-    async for event in events:
-        if event.type == "response.output_text.delta":
-            await run.stream(event.delta)
-        elif event.type == "response.output_item.done":
-            output.append(event.item)
-        elif event.type == "response.completed":
-            response = event.response
-        elif event.type in ("error", "response.failed", "response.incomplete"):
-            raise _StreamError(event)
-    if response is None:
-        raise ConnectionError("The model's stream ended before its response did.")
-    response.output = response.output or output
-    return response
+def _model_of(agent: sdk.Agent[Any], config: sdk.RunConfig) -> sdk.Model:
+    model = config.model or agent.model
+    return model if isinstance(model, sdk.Model) else config.model_provider.get_model(model)
 
 
 def _inner_approvals(context: ToolContext[Any]) -> list[sdk.ToolApprovalItem]:
@@ -290,7 +274,9 @@ def _tool(offered: Tool) -> sdk.FunctionTool:
 
 def _to_items(part: ContextPart) -> Iterator[Any]:
     if isinstance(part, Response):
-        yield from sdk.ModelResponse(_load(part).output, sdk.Usage(), None).to_input_items()
+        yield from sdk.ModelResponse(
+            responses.load(part).output, sdk.Usage(), None
+        ).to_input_items()
         for call in part.calls:
             yield {"type": "function_call_output", "call_id": call.id, "output": call.result}
         return
@@ -299,29 +285,6 @@ def _to_items(part: ContextPart) -> Iterator[Any]:
         url = f"data:{image.media_type};base64,{base64.b64encode(image.data).decode()}"
         content.append({"type": "input_image", "image_url": url, "detail": "auto"})
     yield {"role": "user", "content": content if part.images else part.text}
-
-
-def _save(response: wire.Response) -> Response:
-    calls = [
-        Call(item.call_id, item.name, item.arguments)
-        for item in response.output
-        if item.type == "function_call"
-    ]
-    output = [item.model_dump(mode="json", exclude_unset=True) for item in response.output]
-    return Response(response.output_text, calls, output)
-
-
-def _load(response: Response) -> wire.Response:
-    output = response.native
-    if output is None:
-        text = {"type": "output_text", "text": response.text, "annotations": []}
-        message = {"type": "message", "role": "assistant", "status": "completed", "content": [text]}
-        output = [message] if response.text else []
-        output += [
-            {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.arguments}
-            for c in response.calls
-        ]
-    return wire.Response.model_construct(id=None, output=output, usage=None)
 
 
 def _save_result(output: Any) -> Result:
