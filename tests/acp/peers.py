@@ -36,6 +36,21 @@ async def lane_once(inbox: Any, conversation: str, holds: Callable[[Any], Any]) 
     return await eventually(check)
 
 
+async def say(inbox, text, conversation="c", **options):
+    return await inbox.wait(await inbox.send(conversation, text, **options), DEADLINE_S)
+
+
+async def working(inbox, text="wait", conversation="c"):
+    message = await inbox.send(conversation, text)
+    await lane_once(inbox, conversation, lambda lane: lane.turn and lane.turn.partial == "Working.")
+    return message
+
+
+async def notices(inbox, conversation="c"):
+    items = (await inbox.transcript(conversation)).items
+    return [item.text for item in items if item.kind == "notice"]
+
+
 class Scripted:
     """Commands that start scripted.py, and what it has been sent."""
 

@@ -1,6 +1,7 @@
 """An ACP agent that does what its prompt's last word says. It uses no SDK, and starts quickly.
 
-    python scripted.py JOURNAL [load] [forget] [images] [steer=OUTCOME] [version=N]
+    python scripted.py JOURNAL [load] [forget] [images] [steer=OUTCOME] [version=N] [hollow]
+        [modes=older|newer] [auth=WAY,WAY] [stubborn]
 
 Every message that it gets is appended to JOURNAL.
 """
@@ -11,6 +12,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 import uuid
 
 JOURNAL, *FLAGS = sys.argv[1:]
@@ -20,6 +22,11 @@ numbers = itertools.count()
 answers: dict[int, asyncio.Future] = {}
 #: What ends each session's prompt in flight: a cancel, or steering.
 endings: dict[str, asyncio.Future] = {}
+#: What this process has made, has been told and has not answered, and has been asked to do.
+made: set[str] = set()
+unanswered: dict[str, str] = {}
+state = {"mode": "auto", "signed in": "auth" not in OPTIONS}
+MODES = {"auto": "Asks for nothing", "careful": "Asks first"}
 
 
 class Refusal(Exception):
@@ -35,8 +42,18 @@ def update(session, kind, **fields):
     write(method="session/update", params=params)
 
 
-def say(session, text):
-    update(session, "agent_message_chunk", content={"type": "text", "text": text})
+def say(session, text, kind="agent_message_chunk", **fields):
+    update(session, kind, content={"type": "text", "text": text}, **fields)
+
+
+def modes():
+    if OPTIONS.get("modes") == "older":
+        offered = [{"id": id, "name": id, "description": text} for id, text in MODES.items()]
+        return {"modes": {"currentModeId": state["mode"], "availableModes": offered}}
+    offered = [{"value": id, "name": id, "description": text} for id, text in MODES.items()]
+    option = {"id": "m", "name": "Mode", "category": "mode", "type": "select", "options": offered}
+    option["currentValue"] = state["mode"]
+    return {"configOptions": [option]} if "modes" in OPTIONS else {}
 
 
 def text_of(params):
@@ -94,6 +111,32 @@ async def prompt(params):
             await asyncio.wait([asking], timeout=0.2)
         case "environment":
             say(session, " ".join(os.environ))
+        case "late":
+            say(session, "The last")
+            asyncio.get_running_loop().call_later(0.02, say, session, " words.")
+        case "twice":
+            for id, words in [("a", "One"), ("a", " answer."), ("b", "Another.")]:
+                say(session, words, messageId=id)
+        case "overloaded":
+            say(session, "So far.", messageId="a")
+            say(session, "API Error: 529", messageId="b")
+            raise Refusal({"code": -32603, "message": "Internal error: API Error: 529"})
+        case "kept" | "dropped":
+            unanswered[session] = text if text.endswith("kept") else ""
+            raise Refusal({"code": -32603, "message": "Internal error: overloaded"})
+        case "edit":
+            steps = [("Read", "completed"), ("Edit", "in_progress"), ("Test", "pending")]
+            plan = [{"content": what, "status": how, "priority": "high"} for what, how in steps]
+            update(session, "plan", entries=plan)
+            diff = {"type": "diff", "path": "a.py", "oldText": "a\nb\n", "newText": "a\nc\n"}
+            update(session, "tool_call", toolCallId="2", title="Edit", content=[diff])
+            update(session, "tool_call_update", toolCallId="2", status="completed")
+        case "mode":
+            say(session, state["mode"])
+        case "loosen":
+            state["mode"] = "auto"
+            update(session, "current_mode_update", currentModeId="auto")
+            say(session, "Done.")
         case "quiet":
             pass
         case "long":
@@ -110,24 +153,39 @@ def end(session, stop_reason):
 
 async def handle(method, params):
     session = params.get("sessionId")
+    if method.startswith("session/") and not state["signed in"]:
+        raise Refusal({"code": -32000, "message": "Authentication required"})
     match method:
+        case "authenticate":
+            state["signed in"] = params["methodId"] == "key"
+            return {}
+        case "session/set_mode" | "session/set_config_option":
+            state["mode"] = params.get("modeId") or params["value"]
+            return modes() if "value" in params else {}
         case "initialize":
+            ways = OPTIONS["auth"].split(",") if "auth" in OPTIONS else []
             prompts = {"image": "images" in OPTIONS}
             offers = {"loadSession": "load" in OPTIONS, "promptCapabilities": prompts}
             return {
                 "protocolVersion": int(OPTIONS.get("version", 1)),
                 "agentCapabilities": offers,
+                "authMethods": [{"id": way, "name": way} for way in ways],
                 "_meta": {"steering": {"supported": "steer" in OPTIONS}},
             }
         case "session/new":
-            return {"sessionId": uuid.uuid4().hex}
+            made.add(session := uuid.uuid4().hex)
+            return {"sessionId": session, **modes()}
         case "session/load":
             if "forget" in OPTIONS:
                 raise Refusal({"code": -32002, "message": "No such session"})
             say(session, "Replayed history.")
-            return {}
+            say(session, unanswered.get(session, ""), "user_message_chunk")
+            return modes()
         case "session/prompt":
-            return {"stopReason": await prompt(params)}
+            if "hollow" in OPTIONS and session not in made:
+                raise Refusal({"code": -32603, "message": "Internal error: Session not found"})
+            usage = {"inputTokens": 3, "cachedReadTokens": 4, "outputTokens": 2, "totalTokens": 9}
+            return {"stopReason": await prompt(params), "usage": usage}
         case "session/cancel":
             return end(session, "cancelled")
         case "_session/steering":
@@ -161,3 +219,5 @@ async def main():
 
 
 asyncio.run(main())
+if "stubborn" in OPTIONS:
+    time.sleep(30)

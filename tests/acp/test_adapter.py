@@ -4,45 +4,14 @@ import asyncio
 import os
 import re
 import sys
-from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
 
-from tests.acp.peers import DEADLINE_S, eventually, lane_once
+from tests.acp.peers import DEADLINE_S, eventually, lane_once, notices, say, working
 from tests.support.server import ROOT, Server
 from turnlane import Inbox, Invalid, Policy, RecoveryRequired
 from turnlane.agents.acp import adapt
-
-
-@pytest.fixture
-def start(scripted, tmp_path):
-    """Each use is a new inbox and a new agent process, on the same store."""
-
-    @asynccontextmanager
-    async def started(*flags, policy="attended", **options):
-        async with (
-            adapt(scripted.command(*flags), **options) as agent,
-            Inbox(tmp_path / "chat.db", agent, policy=policy, grace=DEADLINE_S) as inbox,
-        ):
-            yield inbox
-
-    return started
-
-
-async def say(inbox, text, conversation="c", **options):
-    return await inbox.wait(await inbox.send(conversation, text, **options), DEADLINE_S)
-
-
-async def working(inbox, text="wait", conversation="c"):
-    message = await inbox.send(conversation, text)
-    await lane_once(inbox, conversation, lambda lane: lane.turn and lane.turn.partial == "Working.")
-    return message
-
-
-async def notices(inbox, conversation="c"):
-    items = (await inbox.transcript(conversation)).items
-    return [item.text for item in items if item.kind == "notice"]
 
 
 async def test_each_lane_keeps_its_own_session_until_a_reset(start, scripted):
@@ -53,7 +22,7 @@ async def test_each_lane_keeps_its_own_session_until_a_reset(start, scripted):
         await say(inbox, "three")
         await inbox.reset("c")
         await say(inbox, "four")
-        assert await notices(inbox) == []
+        assert await notices(inbox) == ["The agent has finished, and said nothing."]
     first, other, silent, again, after_reset = scripted.sessions
     assert first == silent == again
     assert len({first, other, after_reset}) == 3

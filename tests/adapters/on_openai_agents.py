@@ -5,6 +5,7 @@ import json
 
 from agents import (
     Agent,
+    ModelSettings,
     OpenAIChatCompletionsModel,
     OpenAIResponsesModel,
     RunContextWrapper,
@@ -29,7 +30,10 @@ def build(model, tools, approve=(), deps=None, **options):
         function_tool(tool, needs_approval=tool.__name__ in approve)
         for tool in [*tools, *([whoami] if deps else [])]
     ]
-    agent = Agent("tested", instructions=INSTRUCTIONS, model=model, tools=own)
+    settings = ModelSettings(include_usage=True)  # the SDK asks for it only of OpenAI's own URL
+    agent = Agent(
+        "tested", instructions=INSTRUCTIONS, model=model, tools=own, model_settings=settings
+    )
     return adapt(agent, context=deps, **options)
 
 

@@ -90,12 +90,12 @@ async def test_the_next_request_is_accepted(serve, seed):
             await until(paused)
             if chaos.is_stuck and pick([True, False]):
                 inbox = await deploy(pick([stack, stack, pick(STACKS)]))
-            now = (await inbox.stop("c", queued="drop")).lanes["main"]
+            now = (await inbox.stop("c", queue="discard")).lanes["main"]
             chaos.is_stuck = False
             if not (now.state in ("interrupted", "failed") and pick([True, False])):
                 break
             await inbox.resume("c")
-        await inbox.stop("c", queued="drop")
+        await inbox.stop("c", queue="discard")
         chaos.is_stuck = False
         turns = [item.turn for item in (await inbox.transcript("c")).items if item.turn]
         if chaos.random.random() < 0.15:

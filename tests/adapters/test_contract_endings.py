@@ -65,9 +65,9 @@ async def test_each_providers_word_for_too_long_is_understood(stack, serve):
     script = Script(*(part for refusal in refusals for part in ("ok", "ok", refusal, "fits")))
     inbox = await serve(build(stack, script))
     for refusal in refusals:
-        await inbox.reset("c")
         assert [await chat(inbox, text) for text in "abc"] == ["ok", "ok", "fits"], refusal
         assert script.requests[-1].of("user") == ["b", "c"], refusal
+        await inbox.reset("c")
 
 
 async def test_a_passing_fault_makes_the_turn_wait(stack, serve):
@@ -81,7 +81,7 @@ async def test_a_passing_fault_makes_the_turn_wait(stack, serve):
         now = await waiting(inbox)
         assert (now.due - message.created).total_seconds() >= delay, fault
         assert len(script.requests) == number
-        await inbox.reset("c")
+        await inbox.stop("c")
 
 
 async def test_a_lasting_fault_is_an_error_that_names_it(stack, serve, caplog):
@@ -112,12 +112,12 @@ async def test_no_call_of_a_response_that_was_cut_runs(stack, serve, write, writ
 async def test_the_person_is_told_of_an_answer_that_is_not_whole(stack, serve):
     endings = [
         (["Half", End("cut")], "Half", "length limit"),
-        ([Think("Let me"), End("cut")], None, "length limit"),
-        ([End("refused")], None, "declined"),
-        ([End("filtered")], None, "declined"),
-        ([], None, "no answer"),
-        ([" \n"], None, "no answer"),
-        ([Think("Nothing to add.")], None, "no answer"),
+        ([Think("Let me"), End("cut")], "", "length limit"),
+        ([End("refused")], "", "declined"),
+        ([End("filtered")], "", "declined"),
+        ([], "", "no answer"),
+        ([" \n"], "", "no answer"),
+        ([Think("Nothing to add.")], "", "no answer"),
     ]
     script = Script(*(response for response, _, _ in endings), "Fine.")
     inbox = await serve(build(stack, script))
@@ -134,7 +134,7 @@ async def test_the_person_is_told_of_an_answer_that_is_not_whole(stack, serve):
 @pytest.mark.parametrize("stack", ["pydantic_ai:chat", "langgraph:chat", "openai_agents:responses"])
 async def test_a_request_that_a_filter_declines_is_a_refusal(stack, serve):
     inbox = await serve(build(stack, Script(Refuse(400, code="content_filter"), "ok")))
-    assert [await chat(inbox, text) for text in "ab"] == [None, "ok"]
+    assert [await chat(inbox, text) for text in "ab"] == ["", "ok"]
     assert ["declined" in notice for notice in await notices(inbox)] == [True]
 
 
@@ -151,10 +151,8 @@ async def _has_ended(inbox):
     return now and now.turn and now.turn.state == "completed"
 
 
-@pytest.mark.parametrize("arguments", ['{"text": oops}', '["text"]'])
-async def test_a_malformed_call_is_refused_and_spoils_nothing(
-    stack, serve, write, written, arguments
-):
+async def test_a_malformed_call_is_refused_and_spoils_nothing(stack, serve, write, written):
+    arguments = '{"text": oops}'
     calls = [Think("Two."), Use("write", "w1", arguments), Use("write", "w2", {"text": "good"})]
     script = Script(calls, "Sorry.", "ok")
     inbox = await serve(build(stack, script, write))

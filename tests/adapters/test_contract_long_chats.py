@@ -58,7 +58,7 @@ async def test_a_large_turn_leaves_its_answer_for_the_next(stack, serve):
 
     searches = [Use("search", f"s{number}") for number in range(4)]
     script = Script(*searches, "The best offer is the green one", "Ordered.")
-    inbox = await serve(build(stack, script, search))
+    inbox = await serve(build(stack, script, search, context_tokens=100_000))
     await chat(inbox, "Find offers")
     await chat(inbox, "order that")
     assert script.requests[-1].lines == [
@@ -254,5 +254,5 @@ async def test_the_model_is_given_what_a_message_quotes(stack, serve):
     for request in script.requests:
         assert request.of("user")[0].splitlines() == [
             '[Quoted in the next message, from "Ann"]',
-            *["> It is closed.", "", "why?"],
+            *["> It is closed.", "why?"],
         ]

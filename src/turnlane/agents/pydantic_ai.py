@@ -282,11 +282,18 @@ def _call(part: wire.ToolCallPart) -> Call:
 
 def _save(response: wire.ModelResponse) -> Response:
     calls = [_call(part) for part in response.tool_calls]
+    if calls:  # Claude may write a blank line before a call, and refuses to be sent it
+        response.parts = [part for part in response.parts if not _is_blank(part)]
     tokens = response.usage.input_tokens, response.usage.output_tokens
     saved = Response(response.text or "", calls, None, _ending(response), tokens)
     with suppress(PydanticSerializationError):  # for half a surrogate pair
         saved.native = json.loads(_MESSAGES.dump_json([response]))
     return saved
+
+
+def _is_blank(part: object) -> bool:
+    """One with an id stays, since the reasoning before it may name it."""
+    return isinstance(part, wire.TextPart) and not (part.id or part.content.strip())
 
 
 def _ending(response: wire.ModelResponse) -> Ending:

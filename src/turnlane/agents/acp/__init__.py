@@ -4,6 +4,6 @@ from turnlane.extras import required
 
 with required("acp"):
     from turnlane.agents.acp.adapter import AcpAgent, adapt
-    from turnlane.agents.acp.process import AgentError
+    from turnlane.agents.acp.errors import AgentError
 
 __all__ = ["AcpAgent", "AgentError", "adapt"]

@@ -10,7 +10,7 @@ from typing import Any, Self
 from turnlane.agents.acp.display import Display
 from turnlane.agents.acp.process import Process
 from turnlane.agents.acp.prompting import Prompter
-from turnlane.agents.acp.sessions import Setting, open_session, reply_data
+from turnlane.agents.acp.sessions import Session, Setting
 from turnlane.core.errors import Invalid
 from turnlane.core.limits import check_seconds
 from turnlane.core.types import Reply
@@ -30,12 +30,15 @@ def adapt(
     mcp_servers: McpServers | Callable[[Turn], McpServers] = (),
     env: Mapping[str, str] | None = None,
     cancel_timeout: float = 30,
+    mode: str | Callable[[Turn], str | None] | None = None,
+    auth: str | None = None,
 ) -> "AcpAgent":
     """Make an agent function from the command that starts an ACP agent. No shell runs it.
 
-    `cwd` and `mcp_servers` (in ACP's JSON form) set up a lane's session, and each may be a function
-    of the turn. `env` is added to the environment. A session whose agent ignores a cancel for
-    `cancel_timeout` seconds is given up. Raises `Invalid` if there is no such program.
+    `cwd`, `mcp_servers` (in ACP's JSON form) and `mode` set up a lane's session, and each may be a
+    function of the turn. `env` is added to the environment, and `auth` is the id of a way to sign
+    in. A session whose agent ignores a cancel for `cancel_timeout` seconds is given up. Raises
+    `Invalid` if there is no such program.
     """
     try:
         arguments = shlex.split(command) if isinstance(command, str) else list(command)
@@ -55,9 +58,11 @@ def adapt(
     def setting(turn: Turn) -> Setting:
         folder = cwd(turn) if callable(cwd) else cwd
         servers = mcp_servers(turn) if callable(mcp_servers) else mcp_servers
-        return Setting(os.path.abspath(folder), list(servers))
+        return Setting(
+            os.path.abspath(folder), list(servers), mode(turn) if callable(mode) else mode
+        )
 
-    return AcpAgent(lambda: Process(arguments, environment, cancel_timeout), setting)
+    return AcpAgent(lambda: Process(arguments, environment, cancel_timeout, auth), setting)
 
 
 class AcpAgent:
@@ -74,9 +79,12 @@ class AcpAgent:
         display = Display(turn)
         await display.restore()
         process = await self._running()
-        session = await open_session(turn, process, self._setting(turn))
+        session = Session(turn, process, self._setting(turn))
+        await session.open()
         await Prompter(turn, process, session, display).run()
-        return Reply(display.text, data=reply_data(session))
+        await session.show_mode()
+        await display.finish()
+        return Reply(display.text, data=session.reply_data())
 
     async def _running(self) -> Process:
         if self._process and not self._process.serving:

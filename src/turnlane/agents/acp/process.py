@@ -1,12 +1,9 @@
-"""A running ACP agent: its process, the connection to it, and the prompts that are in flight."""
+"""A running ACP agent: the connection to it, its sessions, and the prompts that are in flight."""
 
 import asyncio
 import contextlib
-import os
-import signal
-import sys
-from collections.abc import Awaitable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
 from importlib.metadata import version
 from typing import Any, TypeVar, cast
 
@@ -14,14 +11,16 @@ import acp
 from acp import schema
 from pydantic import ValidationError
 
+from turnlane.agents.acp.child import EXIT_S, Child
+from turnlane.agents.acp.errors import AgentError, Refused
+from turnlane.agents.acp.in_flight import Permission, Prompt
+from turnlane.agents.acp.modes import Modes
+
 T = TypeVar("T")
 
 #: Long enough for a launcher such as npx to download the agent, or for a long session to load.
 SET_UP_S = 120
-EXIT_S = 2
 UNSHOWN_UPDATES = 100_000
-LAST_WORDS_BYTES = 400
-_AUTH_REQUIRED = -32000
 #: Others, such as the list of commands, may come at any time, and prove nothing about a prompt.
 _WORK = (
     schema.AgentMessageChunk,
@@ -33,73 +32,22 @@ _WORK = (
 )
 
 
-class AgentError(Exception):
-    """The ACP agent died, broke the protocol or refused a request."""
-
-
-class Refused(AgentError):
-    """The agent answered with an error."""
-
-
-@dataclass
-class Permission:
-    """A permission request. `choice` gets an option's id, or `None` for cancelled."""
-
-    call: schema.ToolCallUpdate
-    options: list[schema.PermissionOption]
-    choice: asyncio.Future[str | None] = field(default_factory=asyncio.Future)
-
-
-class Prompt:
-    """A prompt in flight. `updates` ends with `None`, and `begun` is set at the first of any."""
-
-    def __init__(self, request: Awaitable[schema.PromptResponse]) -> None:
-        self.answer = asyncio.ensure_future(request)
-        self.answer.add_done_callback(self._answered)
-        self.updates: asyncio.Queue[object] = asyncio.Queue()
-        self.permissions: list[Permission] = []
-        self.begun = asyncio.Event()
-        self._worked = False
-        #: Set once it has been cancelled: gives the session up unless the agent answers in time.
-        self.cancelling: asyncio.Task[None] | None = None
-
-    @property
-    def received(self) -> bool:
-        """Whether the agent has certainly taken it on."""
-        answer = self.answer
-        return self._worked or (answer.done() and not answer.cancelled() and not answer.exception())
-
-    def add(self, update: object) -> None:
-        self._worked = True
-        self.begun.set()
-        if self.cancelling is None:
-            self.updates.put_nowait(update)
-
-    def refuse_permissions(self) -> None:
-        for permission in self.permissions:
-            if not permission.choice.done():
-                permission.choice.set_result(None)
-
-    def _answered(self, answer: asyncio.Future[schema.PromptResponse]) -> None:
-        if not answer.cancelled():
-            answer.exception()  # after a cancel, nobody is left to read it
-        self.refuse_permissions()
-        self.updates.put_nowait(None)
-        self.begun.set()
-
-
 class Process:
     """It starts when it is made, and serves until `end()` or its death. `ended` is its owner."""
 
-    def __init__(self, command: Sequence[str], env: Mapping[str, str], cancel_s: float) -> None:
-        self._command, self._env, self._cancel_s = command, env, cancel_s
+    def __init__(
+        self, command: Sequence[str], env: Mapping[str, str], cancel_s: float, auth: str | None
+    ) -> None:
+        self._command, self._env, self._cancel_s, self._auth = command, env, cancel_s, auth
+        self._auth_methods: list[str] = []
         self.can_load = self.can_steer = self.takes_images = False
         #: The sessions that this process has open, each with the turn that used it last.
         self.sessions: dict[str, str] = {}
-        #: Those that ignored a cancel, and may be working still.
+        self.modes: dict[str, Modes | None] = {}
+        #: Those that it has lost, or that ignored a cancel and may be working still.
         self.given_up: set[str] = set()
         self._prompts: dict[str, Prompt] = {}
-        self._last_words = b""
+        self._unanswered: dict[str, list[str]] = {}
         self._started: asyncio.Future[Exception | None] = asyncio.Future()
         self._ending = asyncio.Event()
         self.ended = asyncio.create_task(self._run())
@@ -118,13 +66,50 @@ class Process:
         self._ending.set()
 
     async def new_session(self, cwd: str, mcp_servers: list[Any]) -> str:
-        request = self._agent.new_session(cwd=cwd, mcp_servers=mcp_servers)
-        return (await self._call("session/new", request, SET_UP_S)).session_id
+        request = partial(self._agent.new_session, cwd=cwd, mcp_servers=mcp_servers)
+        opened = await self._signed_in("session/new", request)
+        self.modes[opened.session_id] = Modes.of(opened)
+        return opened.session_id
 
-    async def load_session(self, session: str, cwd: str, mcp_servers: list[Any]) -> None:
-        """The history that it replays is dropped, as no prompt is in flight."""
-        request = self._agent.load_session(cwd=cwd, session_id=session, mcp_servers=mcp_servers)
-        await self._call("session/load", request, SET_UP_S)
+    async def load_session(self, session: str, cwd: str, mcp_servers: list[Any]) -> str:
+        """Returns the person's words with which its history ends, if nothing has answered them."""
+        request = partial(
+            self._agent.load_session, cwd=cwd, session_id=session, mcp_servers=mcp_servers
+        )
+        unanswered = self._unanswered[session] = []
+        try:
+            self.modes[session] = Modes.of(await self._signed_in("session/load", request))
+        finally:
+            del self._unanswered[session]
+        return "".join(unanswered)
+
+    async def set_mode(self, session: str, mode: str) -> None:
+        """Does nothing if that was asked last, so that the agent may leave a mode as it works."""
+        modes = self.modes.get(session)
+        if modes is None or mode not in modes.offered:
+            offered = ", ".join(modes.offered) if modes else "none"
+            raise AgentError(f"The ACP agent has no mode {mode!r}. It offers {offered}.")
+        if mode not in (modes.asked, modes.current):
+            request: Awaitable[object] = (
+                self._agent.set_config_option(modes.option, session, mode)
+                if modes.option
+                else self._agent.set_session_mode(session_id=session, mode_id=mode)
+            )
+            await self._call(f"the mode {mode!r}", request, SET_UP_S)
+            modes.current = mode
+        modes.asked = mode
+
+    async def sign_in(self) -> bool:
+        """Use the way that was chosen, or the agent's only one. False if there is neither."""
+        ways = [self._auth] if self._auth else self._auth_methods
+        if len(ways) == 1:
+            try:
+                await self._call("authenticate", self._agent.authenticate(ways[0]), SET_UP_S)
+            except Refused:
+                if self._auth:
+                    raise
+                return False
+        return len(ways) == 1
 
     def prompt(self, session: str, blocks: list[Any]) -> Prompt:
         request = self._agent.prompt(session_id=session, prompt=blocks)
@@ -157,7 +142,15 @@ class Process:
 
     async def session_update(self, session_id: str, update: object, **_: Any) -> None:
         """Called by the SDK."""
-        if (prompt := self._prompts.get(session_id)) and isinstance(update, _WORK):
+        if not isinstance(update, _WORK):
+            if modes := self.modes.get(session_id):
+                modes.follow(update)
+        elif (unanswered := self._unanswered.get(session_id)) is not None:
+            if isinstance(update, schema.UserMessageChunk):
+                unanswered.append(getattr(update.content, "text", ""))
+            else:
+                unanswered.clear()
+        elif prompt := self._prompts.get(session_id):
             if prompt.updates.qsize() < UNSHOWN_UPDATES:
                 prompt.add(update)
             elif prompt.cancelling is None:
@@ -201,16 +194,24 @@ class Process:
                 self.end()
                 await asyncio.wait([self.ended])
 
+    async def _signed_in(self, method: str, request: Callable[[], Awaitable[T]]) -> T:
+        try:
+            return await self._call(method, request(), SET_UP_S)
+        except Refused as refusal:
+            if not (refusal.needs_auth and await self.sign_in()):
+                raise
+        return await self._call(method, request(), SET_UP_S)
+
     async def _call(self, method: str, request: Awaitable[T], seconds: float | None) -> T:
         try:
             async with asyncio.timeout(seconds):
                 return await request
         except acp.RequestError as error:
-            detail = f" ({error.data})" if error.data else ""
-            advice = (
-                " Sign in with the agent's own command." if error.code == _AUTH_REQUIRED else ""
-            )
-            raise Refused(f"The ACP agent refused {method}: {error}{detail}.{advice}") from None
+            ways = ", ".join(self._auth_methods)
+            choose = f", or give `auth` (--acp-auth) one of its ways: {ways}" if ways else ""
+            raise Refused(
+                method, error, f" Sign in with the agent's own command{choose}."
+            ) from None
         except ValidationError:
             raise AgentError(f"The ACP agent's answer to {method} is not valid ACP.") from None
         except TimeoutError:
@@ -220,40 +221,28 @@ class Process:
             ) from None
         except ConnectionError:
             self.end()
-            await asyncio.wait([self._exited], timeout=EXIT_S)
-            status = self._child.returncode
-            how = "closed its connection" if status is None else f"exited with status {status}"
-            words = " ".join(self._last_words.decode(errors="replace").split())
-            last = f" It last printed: {words}" if words else ""
-            raise AgentError(f"The ACP agent {how} during {method}.{last}") from None
+            raise AgentError(await self._child.death(method)) from None
 
     async def _run(self) -> None:
-        pipe = asyncio.subprocess.PIPE
         try:
-            # In a group of its own, a Ctrl-C at the terminal does not cut the grace period short.
-            self._child = child = await asyncio.create_subprocess_exec(
-                *self._command,
-                stdin=pipe,
-                stdout=pipe,
-                stderr=pipe,
-                env=self._env,
-                start_new_session=True,
-            )
+            self._child = child = await Child.start(self._command, self._env)
         except OSError as error:
             self._started.set_result(AgentError(f"The ACP agent could not start: {error}."))
             return
-        self._agent = acp.connect_to_agent(cast(acp.Client, self), child.stdin, child.stdout)
-        self._exited = asyncio.create_task(self._pass_errors_on())
-        self._exited.add_done_callback(lambda _: self.end())
+        pipes = child.process.stdin, child.process.stdout
+        self._agent = acp.connect_to_agent(cast(acp.Client, self), *pipes)
+        child.exited.add_done_callback(lambda _: self.end())
         greeting = asyncio.create_task(self._greet())
         try:
             # If a child of the agent keeps its pipes open, only its status shows its death.
-            while not self._ending.is_set() and child.returncode is None:
+            while not self._ending.is_set() and child.process.returncode is None:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._ending.wait(), EXIT_S)
         finally:
             self.end()
-            await self._stop()
+            await child.stop()
+            with contextlib.suppress(ConnectionError):
+                await self._agent.close()
             await greeting
 
     async def _greet(self) -> None:
@@ -266,6 +255,9 @@ class Process:
                     f"The ACP agent speaks version {hello.protocol_version} of the protocol, and "
                     f"turnlane speaks {acp.PROTOCOL_VERSION}."
                 )
+            self._auth_methods = [method.id for method in hello.auth_methods or ()]
+            if self._auth:
+                await self.sign_in()
         except AgentError as error:
             self.end()
             return self._started.set_result(error)
@@ -275,24 +267,3 @@ class Process:
         self.can_steer = isinstance(steering, dict) and steering.get("supported") is True
         self.takes_images = bool(offers.prompt_capabilities and offers.prompt_capabilities.image)
         return self._started.set_result(None)
-
-    async def _pass_errors_on(self) -> None:
-        """Copy the agent's standard error to ours, keeping its end, until the agent exits."""
-        assert self._child.stderr is not None
-        while chunk := await self._child.stderr.read(65_536):
-            self._last_words = (self._last_words + chunk)[-LAST_WORDS_BYTES:]
-            sys.stderr.write(chunk.decode(errors="replace"))
-        await self._child.wait()
-
-    async def _stop(self) -> None:
-        """Close its input, and then signal its whole group: a launcher has children."""
-        assert self._child.stdin is not None
-        self._child.stdin.close()
-        for sent in (signal.SIGTERM, signal.SIGKILL):
-            await asyncio.wait([self._exited], timeout=EXIT_S)
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._child.pid, sent)
-        await asyncio.wait([self._exited], timeout=EXIT_S)
-        self._exited.cancel()
-        with contextlib.suppress(ConnectionError):
-            await self._agent.close()

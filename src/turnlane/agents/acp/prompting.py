@@ -2,14 +2,19 @@
 
 import asyncio
 import base64
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from acp import schema
+from msgspec.structs import replace
 
 from turnlane.agents.acp.display import Display
-from turnlane.agents.acp.process import SET_UP_S, AgentError, Process, Prompt, Refused
+from turnlane.agents.acp.errors import AgentError, Refused
+from turnlane.agents.acp.in_flight import Prompt
+from turnlane.agents.acp.process import SET_UP_S, Process
 from turnlane.agents.acp.sessions import Session
 from turnlane.agents.durable import prompt as wording
 from turnlane.core.errors import NotDone
@@ -20,6 +25,8 @@ from turnlane.runtime.turn import Turn
 #: How much of a message its step shows to the person who has to resolve it.
 EXCERPT_CHARACTERS = 200
 
+#: An agent need not list its commands, so any message of this form is taken for one.
+_COMMAND = re.compile(r"/[\w:-]+(\s|$)")
 _GO_ON = "You were interrupted. Go on from where you stopped, and repeat nothing that is done."
 _GO_ON_AFRESH = (
     "You were interrupted while working on the request below, in a session that is now lost. "
@@ -39,29 +46,38 @@ class Prompter:
     async def run(self) -> None:
         """However it ends, it leaves no prompt running in the session."""
         try:
-            await self._begin()
-            while prompt := self._next:
-                if self._stopped:
-                    raise asyncio.CancelledError  # `_send` put it off, to store its step's outcome
-                self._next = self._owed = None
-                await self._follow(prompt)
-                if self._owed:
-                    await self._owed()
+            await self._give_all()
+        except Refused as refusal:
+            await self._display.failed(refusal.words)
+            raise
         finally:
             await self._process.cancel(self._session.id)
 
-    async def _begin(self) -> None:
-        """Prompt with whatever no earlier attempt gave the agent, or else ask it to go on."""
-        given: list[Message] = []
+    async def _give_all(self) -> None:
+        """Prompt with whatever no earlier attempt gave the agent, and ask it to go on with that."""
+        cut: list[Message] = []
         left = list(self._turn.messages)
         while left:
-            ids = await self._step(left, partial(self._send, earlier=given))
-            if self._next:
-                return
+            batch = left[:1] if _is_command(left[0]) else list(takewhile(_is_talk, left))
+            # Nothing may stand before a command.
+            earlier = cut if _is_talk(batch[0]) else ()
+            ids = await self._step(batch, partial(self._send, earlier=earlier))
             # A person who resolves a step as done gives no ids, and that step was the last.
-            count = len(ids) if isinstance(ids, list) and ids[:1] == [left[0].id] else len(left)
-            given, left = given + left[:count], left[count:]
-        await self._send(await self._go_on(given))
+            count = len(ids) if isinstance(ids, list) and ids[:1] == [left[0].id] else len(batch)
+            cut, left = [] if self._next else cut + left[:count], left[count:]
+            await self._follow_all(may_fold=not left)
+        if cut:
+            await self._send([], cut)
+            await self._follow_all(may_fold=True)
+
+    async def _follow_all(self, may_fold: bool) -> None:
+        while prompt := self._next:
+            if self._stopped:
+                raise asyncio.CancelledError  # `_send` put it off, to store its step's outcome
+            self._next = self._owed = None
+            await self._follow(prompt, may_fold)
+            if self._owed:
+                await self._owed()
 
     async def _step(
         self, entries: Sequence[Message], give: Callable[[list[Any]], Awaitable[None]]
@@ -77,9 +93,24 @@ class Prompter:
         return await self._turn.step(f"prompt {entries[0].id}", give_once, input=shown)
 
     async def _send(self, blocks: list[Any], earlier: Sequence[Message] = ()) -> None:
-        """Start a prompt, and return at the agent's first update or answer."""
-        if earlier:
-            blocks = await self._go_on(earlier) + blocks
+        """Start a prompt, and return once the agent has it. Raises `NotDone` if it has refused."""
+        for is_first in (True, False):
+            whole = await self._go_on(earlier) + blocks if earlier else blocks
+            if not (refusal := await self._start(whole)):
+                return
+            try:
+                if refusal.lacks_session and is_first:
+                    await self._session.replace()
+                elif refusal.is_internal and await self._session.has_kept(_text_of(whole)):
+                    return
+                elif not (refusal.needs_auth and is_first and await self._process.sign_in()):
+                    break
+            except AgentError as error:
+                raise NotDone(str(error)) from None
+        raise NotDone(str(refusal))
+
+    async def _start(self, blocks: list[Any]) -> Refused | None:
+        """Wait for the agent's first update or its answer."""
         prompt = self._next = self._process.prompt(self._session.id, blocks)
         try:
             await prompt.begun.wait()
@@ -93,7 +124,8 @@ class Prompter:
             try:
                 prompt.answer.result()
             except Refused as refusal:
-                raise NotDone(str(refusal)) from None
+                return refusal
+        return None
 
     async def _go_on(self, given: Sequence[Message]) -> list[Any]:
         if not self._session.replaced:
@@ -104,6 +136,8 @@ class Prompter:
         return blocks
 
     async def _blocks(self, entries: Sequence[Message]) -> list[Any]:
+        if _is_command(entries[0]):  # a label or a quote before it would make it mere words
+            entries = [replace(entries[0], sender=None, meta={}), *entries[1:]]
         words = await wording.prompt(entries, ATTACHMENT_BYTES if self._process.takes_images else 0)
         images = [
             schema.ImageContentBlock(
@@ -113,21 +147,21 @@ class Prompter:
         ]
         return [schema.TextContentBlock(text=words.text), *images]
 
-    async def _follow(self, prompt: Prompt) -> None:
+    async def _follow(self, prompt: Prompt, may_fold: bool) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                steering = tasks.create_task(self._steer(prompt))
+                steering = tasks.create_task(self._steer(prompt, may_fold))
                 while (update := await prompt.updates.get()) is not None:
                     await self._display.show(update, tasks)
-                await self._display.ended(prompt.answer.result().stop_reason)
+                await self._display.ended(prompt.answer.result())
                 if not (await asyncio.wait([steering], timeout=SET_UP_S))[0]:
                     raise AgentError("The ACP agent never answered _session/steering.")
         except* Exception as errors:
             raise errors.exceptions[0] from None
 
-    async def _steer(self, prompt: Prompt) -> None:
+    async def _steer(self, prompt: Prompt, may_fold: bool) -> None:
         """Fold entries into the prompt as they arrive, until it ends or one comes too late."""
-        if not self._process.can_steer:
+        if not (may_fold and self._process.can_steer):
             return
         changed = asyncio.Event()
         prompt.answer.add_done_callback(lambda _: changed.set())
@@ -142,7 +176,7 @@ class Prompter:
             try:
                 while not (prompt.answer.done() or self._owed):
                     changed.clear()
-                    if entries := await self._turn.fold():
+                    if entries := await self._turn.fold(_is_talk):
                         await self._fold_in(entries)
                     else:
                         await changed.wait()
@@ -166,3 +200,15 @@ class Prompter:
             self._owed = partial(self._send, [schema.TextContentBlock(text=_GO_ON)])
         elif outcome != "injected":
             raise NotDone
+
+
+def _is_command(entry: Message) -> bool:
+    return entry.kind == "message" and bool(_COMMAND.match(entry.text))
+
+
+def _is_talk(entry: Message) -> bool:
+    return not _is_command(entry)
+
+
+def _text_of(blocks: list[Any]) -> str:
+    return "".join(getattr(block, "text", "") for block in blocks)

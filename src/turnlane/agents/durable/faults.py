@@ -29,6 +29,7 @@ _NO_IMAGES = re.compile(r"image[^.]{0,40}not supported|not support[^.]{0,40}imag
 
 #: These say more than the status that they come with.
 _BY_EXACT_CODE: dict[str, Fault] = {
+    "billing_error": "quota",
     "billing_hard_limit_reached": "quota",
     "insufficient_quota": "quota",
     "context_length_exceeded": "too_long",
@@ -41,7 +42,6 @@ _BY_EXACT_CODE: dict[str, Fault] = {
 _STATUS_OF_CODE = {
     "invalid_api_key": 401,
     "authentication_error": 401,
-    "billing_error": 402,
     "permission_error": 403,
     "model_not_found": 404,
     "not_found_error": 404,

@@ -65,6 +65,9 @@ def save_response(output: Any, streamed: Mapping[str, list[str]]) -> Response:
     if not said:
         return Response("", replay=_freeze(output))
     message = said[-1]
+    for block in message.content:  # some servers write nothing for none, and refuse to be sent that
+        if isinstance(block, dict) and block.get("type") == "function_call":
+            block["arguments"] = block.get("arguments", "").strip() or "{}"
     native = to_jsonable_python(message_to_dict(message), fallback=str, bytes_mode="base64")
     calls = [to_call(call) for call in message.tool_calls]
     for call in calls:

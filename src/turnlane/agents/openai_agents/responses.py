@@ -24,7 +24,7 @@ _ENDINGS: dict[str | None, Ending] = {
 class _StreamError(sdk.ModelBehaviorError):
     def __init__(self, error: Any) -> None:
         self.body = {name: getattr(error, name, None) for name in ("code", "message")}
-        super().__init__(f"The model's stream ended with an error: {self.body['code']}.")
+        super().__init__(f"The model's stream ended with an error: {self.body}")
 
 
 class _Chunks:
@@ -110,11 +110,10 @@ async def _collect(events: AsyncIterator[TResponseStreamEvent], show: Show) -> w
 
 
 def save(response: wire.Response) -> Response:
-    calls = [
-        Call(item.call_id, item.name, item.arguments)
-        for item in response.output
-        if item.type == "function_call"
-    ]
+    called = [item for item in response.output if item.type == "function_call"]
+    for item in called:  # some servers write nothing for no arguments, and refuse to be sent that
+        item.arguments = item.arguments.strip() or "{}"
+    calls = [Call(item.call_id, item.name, item.arguments) for item in called]
     output = [item.model_dump(mode="json", exclude_unset=True) for item in response.output]
     tokens = (usage.input_tokens, usage.output_tokens) if (usage := response.usage) else None
     return Response(response.output_text, calls, output, _ending(response), tokens)

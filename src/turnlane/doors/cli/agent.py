@@ -22,6 +22,8 @@ def choose(
     base_url: str | None,
     summarise: bool,
     acp_command: str | None,
+    acp_mode: str | None,
+    acp_auth: str | None,
 ) -> "Agent":
     """The one agent that the options name, or else the demo. Raises `Invalid` or `MissingExtra`."""
     if sum(option is not None for option in (function, model, acp_command)) > 1:
@@ -30,6 +32,8 @@ def choose(
         raise click.UsageError("--base-url needs --model, the name of a model on that server.")
     if summarise and model is None:
         raise click.UsageError("--summarise needs --model. For your own agent, see its `adapt`.")
+    if (acp_mode or acp_auth) and acp_command is None:
+        raise click.UsageError("--acp-mode and --acp-auth need --acp-agent.")
     if function is not None:
         return imported(function, "--agent")
     if model is not None:
@@ -39,7 +43,7 @@ def choose(
     if acp_command is not None:
         with required("acp"):
             from turnlane.agents.acp import adapt
-        return adapt(acp_command)
+        return adapt(acp_command, mode=acp_mode, auth=acp_auth)
     from turnlane.agents.demo import agent
 
     return agent

@@ -35,6 +35,8 @@ OPEN_FILES = 65_536
 @click.option("--base-url", metavar="URL", help="An OpenAI-compatible server that has --model.")
 @click.option("--summarise", is_flag=True, help="Have --model summarise what no longer fits.")
 @click.option("--acp-agent", metavar="COMMAND", help="A program that is an ACP agent.")
+@click.option("--acp-mode", metavar="ID", help="Its mode, which decides what it asks about.")
+@click.option("--acp-auth", metavar="ID", help="Its way to sign in, if it has several.")
 @click.option("--policy", type=click.Choice(["attended", "unattended"]), help="[default: attended]")
 @click.option("--concurrency", default=64, help="The most turns that this worker runs at once.")
 @click.option("--grace", default=5.0, help="Seconds that an attempt has to end.")
@@ -50,6 +52,8 @@ def serve(
     base_url: str | None,
     summarise: bool,
     acp_agent: str | None,
+    acp_mode: str | None,
+    acp_auth: str | None,
     policy: str | None,
     **options: Any,
 ) -> None:
@@ -60,7 +64,7 @@ def serve(
     if token and not token.isprintable():
         raise Invalid("TURNLANE_TOKEN has a control character, which no header can hold.")
     configured = config.load(config_path, policy)
-    agent = choose(function, model, base_url, summarise, acp_agent)
+    agent = choose(function, model, base_url, summarise, acp_agent, acp_mode, acp_auth)
     configure_logging()
     inbox = Inbox(db, agent, **vars(configured), **options)
     _allow_open_files()
