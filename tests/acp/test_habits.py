@@ -141,7 +141,7 @@ async def test_plans_and_diffs_are_shown(start):
         await inbox.send("c", "edit")
         shown = {}
         async for update in updates:
-            if update.type == "activity" and update.data["state"] == "finished":
+            if update.type == "turn.activity" and update.data["state"] == "finished":
                 shown[update.data["name"]] = update.data["output"].splitlines()
             if len(shown) == 2:
                 break

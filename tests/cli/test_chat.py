@@ -102,6 +102,15 @@ async def test_questions_and_uncertain_steps_are_shown_with_their_way_out(termin
     await terminal.shows("agent> charged ok")
 
 
+async def test_retry_asks_again_and_a_doubled_slash_reaches_the_agent(terminal):
+    terminal.type("one\r")
+    await terminal.shows("agent> echo one", "idle")
+    terminal.type("/retry uno\r")
+    await terminal.shows("The agent forgets turn t1", "agent> echo uno")
+    terminal.type("//compact\r")
+    await terminal.shows("agent> echo /compact")
+
+
 async def test_a_refused_message_stays_in_the_input(terminal, client, chat):
     await client.set_policy(chat, capacity=1)
     terminal.type("hang\r")

@@ -112,6 +112,16 @@ async def test_export_prints_every_item_on_a_line_of_its_own(run, client, chat):
     assert [item["kind"] for item in items[250:]] == ["message", "reply", "reset"]
 
 
+async def test_compact_and_rewind_change_the_history(run, client, chat):
+    await client.wait(await client.send(chat, "one"))
+    second = await client.wait(await client.send(chat, "two"))
+    assert "position 5" in run("compact", chat, "They said one.", "--through", "2")
+    run("rewind", chat, second.turn, "--text", "dos")
+    await lane_when(client, chat, lambda lane: lane.state == "idle")
+    kept = [i.text for i in (await client.transcript(chat)).items if i.text and not i.rewound]
+    assert kept == ["one", "echo one", "They said one.", "dos", "echo dos"]
+
+
 def test_a_refusal_or_a_missing_server_is_one_line(server, chat):
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
@@ -131,4 +141,7 @@ def test_a_refusal_or_a_missing_server_is_one_line(server, chat):
 def test_the_help_lists_every_command(run):
     names = "serve chat send status why export stop resume release send-now answer resolve reset"
     listed = [line.split()[0] for line in run("--help").partition("Commands:\n")[2].splitlines()]
-    assert listed == f"{names} schedule unschedule cancel-job backup copy acp mcp".split()
+    assert (
+        listed
+        == f"{names} rewind compact schedule unschedule cancel-job backup copy acp mcp".split()
+    )

@@ -57,6 +57,8 @@ async def scripted(turn: Turn) -> Reply | str:
         case "fail" if turn.attempt == 1:
             await turn.stream(BEGINNING)
             raise RuntimeError("The model is on fire")
+        case "count":
+            turn.add_usage(1200, 34)
         case "flood":
             return "word " * 500_000 + "the end"
         case "limited":

@@ -39,6 +39,7 @@ def scenes(server: Backend, tab: Tab) -> Iterator[str]:
     yield from _working(server, tab)
     yield from _needing_a_person(server, tab)
     yield from _waiting(server, tab)
+    yield from _history(server, tab)
     yield from _lists(server, tab)
 
 
@@ -103,10 +104,23 @@ def _waiting(server: Backend, tab: Tab) -> Iterator[str]:
     yield "job"
 
 
+def _history(server: Backend, tab: Tab) -> Iterator[str]:
+    server.send("Plan a weekend", "count the nights", to="trip")
+    expect(tab.open("trip").replies).to_have_count(2)
+    server.call("POST", "conversations/trip/compact", summary="A weekend is planned.", through=2)
+    tab.button("Regenerate").click()
+    expect(tab.replies).to_have_count(3)
+    yield "rewound"
+    tab.button("Edit and ask again").first.click()
+    expect(tab.dialog).to_be_visible()
+    yield "rewriting"
+    tab.button("Cancel").click()
+
+
 def _lists(server: Backend, tab: Tab) -> Iterator[str]:
     server.send("work", "next", to="nightly-report")
     server.send("hello", to="a-conversation-with-a-very-long-id-" * 4)
-    expect(tab.open(None).region("Idle").get_by_role("link")).to_have_count(1)
+    expect(tab.open(None).region("Idle").get_by_role("link")).to_have_count(2)
     yield "board"
     tab.page.goto(f"{server.url}/#/")
     expect(tab.rows.first).to_be_visible()

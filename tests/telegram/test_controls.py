@@ -42,6 +42,34 @@ async def test_stop_acts_at_once_and_says_what_is_held(telegram, start, agent):
     assert [item.text for item in transcript.items] == ["running", "one", "two"]
 
 
+async def test_retry_answers_again_and_other_commands_reach_the_agent(telegram, start, agent):
+    await start(agent)
+    telegram.write("/retry")
+    assert (await telegram.said(1))[0].startswith("My last turn has no message to try again.")
+    telegram.write("/compact")
+    first = await agent.next()
+    telegram.write("/retry")
+    assert (await telegram.said(2))[1].startswith("I cannot go back while")
+    await first.end("First.")
+    await telegram.said(3)
+    telegram.write("/retry")
+    second = await agent.next()
+    assert (second.texts, await second.history()) == (["/compact"], [])
+    await second.end("Second.")
+    assert "Second." in await telegram.said(5)
+
+
+async def test_retry_takes_back_nobody_elses_turn(telegram, start):
+    inbox = await start(echo)
+    for count, user in enumerate([ANN, BOB], 1):
+        telegram.write("@LaneBot hello", user=user, chat=GROUP)
+        await telegram.said(count)
+    telegram.write("/retry", user=ANN, chat=GROUP)
+    assert "someone else" in (await telegram.said(3))[2]
+    (conversation,) = (await inbox.conversations()).items
+    assert not any(item.rewound for item in (await inbox.transcript(conversation.id)).items)
+
+
 async def test_clear_withdraws_what_is_held(telegram, start, agent):
     await start(agent)
     await hold_two(telegram, agent)

@@ -98,7 +98,9 @@ class Editor:
         return outcome.option_id if isinstance(outcome, schema.AllowedOutcome) else None
 
     async def replay(self, item: Item) -> None:
-        """Show an item of the transcript."""
+        """Show an item of the transcript, unless it was taken back."""
+        if item.rewound or (item.kind == "rewind" and not item.text):
+            return None
         if item.kind not in ("message", "reply", "partial"):
             origin = f" from {item.source}" if item.source else ""
             return await self.remark(f"[{item.kind}{origin}] {item.text}".rstrip())

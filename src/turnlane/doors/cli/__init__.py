@@ -14,9 +14,8 @@ _COMMANDS = {
     "serve": "serve",
     "chat": "chat",
     **dict.fromkeys(("send", "status", "why", "export"), "messages"),
-    **dict.fromkeys(
-        ("stop", "resume", "release", "send-now", "answer", "resolve", "reset"), "controls"
-    ),
+    **dict.fromkeys(("stop", "resume", "release", "send-now", "answer", "resolve"), "controls"),
+    **dict.fromkeys(("reset", "rewind", "compact"), "history"),
     **dict.fromkeys(("schedule", "unschedule", "cancel-job"), "waiting"),
     **dict.fromkeys(("backup", "copy"), "operations"),
     **dict.fromkeys(("acp", "mcp"), "stdio"),

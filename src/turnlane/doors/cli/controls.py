@@ -7,13 +7,9 @@ import msgspec
 
 from turnlane.client import Client
 from turnlane.core.errors import Invalid
-from turnlane.core.types import Resolution, Status, StopQueue
+from turnlane.core.types import Resolution, StopQueue
 from turnlane.doors.cli import reports
 from turnlane.doors.cli.remote import conversation_argument, lane_option, remote
-
-
-def _show(status: Status) -> None:
-    click.echo(reports.status_report(status))
 
 
 def parse_result(text: str | None) -> Any:
@@ -38,7 +34,7 @@ def parse_result(text: str | None) -> Any:
 @remote
 async def stop(client: Client, conversation: str, **fields: Any) -> None:
     """End the running turn, and hold the queued messages."""
-    _show(await client.stop(conversation, **fields))
+    reports.show(await client.stop(conversation, **fields))
 
 
 @click.command()
@@ -47,7 +43,7 @@ async def stop(client: Client, conversation: str, **fields: Any) -> None:
 @remote
 async def resume(client: Client, conversation: str, lane: str) -> None:
     """Run the interrupted turn again. Held messages stay held."""
-    _show(await client.resume(conversation, lane=lane))
+    reports.show(await client.resume(conversation, lane=lane))
 
 
 @click.command()
@@ -56,7 +52,7 @@ async def resume(client: Client, conversation: str, lane: str) -> None:
 @remote
 async def release(client: Client, conversation: str, lane: str) -> None:
     """Queue the held messages again, in their order."""
-    _show(await client.release(conversation, lane=lane))
+    reports.show(await client.release(conversation, lane=lane))
 
 
 @click.command("send-now")
@@ -66,7 +62,7 @@ async def release(client: Client, conversation: str, lane: str) -> None:
 async def send_now(client: Client, conversation: str, message: str) -> None:
     """Run an unread message next, alone. A running turn gives way."""
     await client.send_now(conversation, message)
-    _show(await client.status(conversation))
+    reports.show(await client.status(conversation))
 
 
 @click.command()
@@ -79,7 +75,7 @@ async def answer(
     client: Client, conversation: str, question: str, text: str, by: str | None
 ) -> None:
     """Answer an open question, named by its id."""
-    _show(await client.answer(conversation, question, text, by=by))
+    reports.show(await client.answer(conversation, question, text, by=by))
 
 
 @click.command()
@@ -92,12 +88,4 @@ async def resolve(
     client: Client, conversation: str, step: str, outcome: Resolution, result: str | None
 ) -> None:
     """Say what became of an uncertain step. This starts nothing."""
-    _show(await client.resolve(conversation, step, outcome, result=parse_result(result)))
-
-
-@click.command()
-@conversation_argument
-@remote
-async def reset(client: Client, conversation: str) -> None:
-    """Make the agent's history start afresh. Nothing is erased."""
-    _show(await client.reset(conversation))
+    reports.show(await client.resolve(conversation, step, outcome, result=parse_result(result)))

@@ -11,6 +11,10 @@ from turnlane.doors.cli import words
 from turnlane.doors.cli.terminal import one_line
 
 
+def show(status: Status) -> None:
+    click.echo(status_report(status))
+
+
 def status_report(status: Status) -> str:
     """Each lane with its queue, and the commands that it waits for."""
     agent = f", agent {status.policy.agent}" if status.policy.agent else ""

@@ -37,7 +37,7 @@ class Chat:
     def once(self, part: str | None = None) -> Commands:
         """Commands for the update's last effect, or for the one named `part`."""
         key = f"{self.arrival.key}:{part}" if part else self.arrival.key
-        return self.port.via(self.arrival.place.destination, once=key)
+        return self.port.via(self.arrival.place.destination, once=key, lane=self.arrival.lane)
 
     async def say(self, text: str, *, once: str | None = None) -> None:
         """Tell the speaker something, unseen by the agent. With no `once`, it ends the update."""

@@ -16,6 +16,7 @@ HELP = """\
 Write whenever you like, also while I am working.
 /stop ends my turn and holds what is queued
 /resume goes on with a turn that was cut
+/retry takes my last answer back and tries again
 /release sends what is held
 /queue shows what is waiting
 /clear withdraws what is held
@@ -63,6 +64,23 @@ async def _resume(chat: Chat) -> str:
     return "Resumed."
 
 
+async def _retry(chat: Chat) -> str:
+    lane = await chat.lane()
+    try:
+        if lane and lane.turn:
+            await chat.once("retry").rewind(chat.arrival.conversation, lane.turn.id, again=True)
+            return "Trying again."
+    except errors.Repeated:
+        raise
+    except errors.Busy:
+        return "I cannot go back while a turn is under way."
+    except errors.Forbidden:
+        return "I cannot go back, since I have talked with someone else here after that."
+    except (errors.Invalid, errors.Stale):
+        pass
+    return "My last turn has no message to try again."
+
+
 async def _release(chat: Chat) -> str:
     lane = await chat.lane()
     await chat.once("release").release(chat.arrival.conversation, lane=chat.arrival.lane)
@@ -100,6 +118,7 @@ async def _help(chat: Chat) -> str:
 _COMMANDS: dict[str, Callable[[Chat], Awaitable[str]]] = {
     "stop": _stop,
     "resume": _resume,
+    "retry": _retry,
     "release": _release,
     "clear": _clear,
     "new": _new,

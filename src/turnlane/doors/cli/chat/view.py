@@ -150,6 +150,9 @@ class View:
 def _styled(item: Item, lane: str) -> Styled:
     if item.kind == "reset":
         return [("class:note", "The agent's history starts afresh here.")]
+    if item.kind == "rewind":
+        told = f"The agent forgets turn {item.meta['turn']} and all after it. {item.text}"
+        return [("class:note", inert(told.strip()))]
     style, who = {
         "message": ("class:person", item.sender or "you"),
         "reply": ("class:agent", "agent"),
@@ -158,6 +161,8 @@ def _styled(item: Item, lane: str) -> Styled:
     }.get(item.kind, ("class:note", item.kind))
     if item.lane != lane:
         who += f" in {item.lane}"
+    if item.rewound:
+        style, who = "class:note", f"{who}, rewound"
     files = "".join(f" [{file.name or file.media_type}]" for file in item.attachments)
     end = "" if item.kind in ("message", "event", "feedback") else "\n"
     return [(style, f"{one_line(who)}> "), ("", inert(item.text + files) + end)]

@@ -32,7 +32,8 @@ interface Message extends Content {
 
 interface Item extends Content {
   position: number;
-  kind: Message["kind"] | "reply" | "partial" | "notice" | "reset";
+  kind: Message["kind"] | "reply" | "partial" | "notice" | "reset" | "summary" | "rewind";
+  rewound: boolean;
 }
 
 interface Turn {
@@ -44,6 +45,7 @@ interface Turn {
   partial: string;
   error: string | null;
   due: string | null;
+  usage: { input_tokens: number; output_tokens: number } | null;
 }
 
 interface Question {

@@ -31,6 +31,8 @@ export class Conversation {
   note = null;
   /** The queued message that is being edited. @type {{id: string, text: string} | null} */
   editing = null;
+  /** The read message that is being edited, and so its turn. @type {Item | null} */
+  rewriting = null;
   /** The lane that the queue, the composer and the controls act on. */
   laneName = "main";
   turningPage = false;

@@ -48,7 +48,10 @@ export class Transcript {
     // The last item is read again: if it is another now, the conversation was deleted meanwhile.
     const { items, next } = await this.#page({ after: last.position - 1 }, last);
     const continues = items[0]?.id === last.id && items[0].created === last.created;
-    if (!continues || (next !== null && this.pinned && !this.hasNewer)) return this.readEnd();
+    // A rewind changes the items before it.
+    const isRewound = items.slice(1).some(({ kind }) => kind === "rewind") && !this.hasNewer;
+    if (!continues || isRewound || (next !== null && this.pinned && !this.hasNewer))
+      return this.readEnd();
     return () => {
       const all = [...this.items, ...items.slice(1)];
       // New items never push out what a person has scrolled back to read.

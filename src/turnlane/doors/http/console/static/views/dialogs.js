@@ -6,7 +6,7 @@ import { HOME, go, linkTo, place } from "../state/place.js";
 import { prefer, preferences } from "../state/preferences.js";
 import { signOut } from "../state/server.js";
 import { LANGUAGES, explain, t } from "../words.js";
-import { button, field, name, problem, select, submitted } from "./controls.js";
+import { button, field, name, problem, select, submitOnEnter, submitted } from "./controls.js";
 import { policyChanges, policyFields } from "./policy.js";
 
 /**
@@ -75,6 +75,7 @@ function contentOf(which, conversation) {
   if (which === "settings") return settings();
   if (!which || !conversation?.status) return null;
   if (which === "policy") return policy(conversation, conversation.status.policy);
+  if (which === "rewrite") return rewrite(conversation);
   return which === "reset" ? reset(conversation) : erase(conversation);
 }
 
@@ -156,6 +157,21 @@ const reset = ({ id }) => ({
   confirm: t("action.reset"),
   act: () => call("POST", route(id, "reset")),
 });
+
+/** The new text stands for all the messages that the turn read. @param {Conversation} conversation @returns {Dialog} */
+function rewrite({ id, rewriting, transcript }) {
+  const turn = rewriting?.turn;
+  const read = transcript.items.filter((item) => item.turn === turn && item.kind === "message");
+  const mount = (/** @type {HTMLTextAreaElement} */ area) =>
+    (area.value = read.map(({ text }) => text).join("\n\n"));
+  const props = { name: "text", dir: "auto", rows: 3, mount, onkeydown: submitOnEnter };
+  return {
+    title: t("action.rewrite"),
+    body: field(t("composer.label"), h("textarea", props), t("rewrite.text")),
+    confirm: t("action.send"),
+    act: (fields) => call("POST", route(id, "rewind"), { turn, text: fields.get("text") }),
+  };
+}
 
 /** @param {Conversation} conversation @returns {Dialog} */
 function erase({ id, lanes, draft }) {

@@ -4,6 +4,7 @@ import { excerpt, t, tOr, wording } from "../words.js";
 import { attachments } from "./attachments.js";
 import { button, name, time } from "./controls.js";
 import { icon } from "./icons.js";
+import { editButton, lastTurn, rewindableFrom } from "./rewinding.js";
 import { jumpToEnd, onScroll } from "./scroll.js";
 import { turnPanels } from "./panels.js";
 import { activity, laneChip, prose, working } from "./turn.js";
@@ -23,7 +24,8 @@ const unfolded = new WeakSet();
 export function transcript(conversation) {
   const { items, hasOlder, hasNewer, pinned } = conversation.transcript;
   const { updates, lanes } = conversation;
-  const inputs = [wording(), lanes.length, updates?.last, updates?.items.length];
+  const from = rewindableFrom(conversation);
+  const inputs = [wording(), from, lanes.length, updates?.last, updates?.items.length];
   const lastOfTurn = new Map(items.map((item) => [item.turn, item]));
   const ended = new Set(items.filter(isAgents).map((item) => item.turn));
   const open = lanes.filter(
@@ -58,10 +60,11 @@ export function transcript(conversation) {
           }),
         conversation.loaded && !items.length && beginning(conversation),
         items.map((item) => [
-          reuse(item, [...inputs, unfolded.has(item)], () => itemView(conversation, item)),
+          reuse(item, [...inputs, unfolded.has(item)], () => itemView(conversation, item, from)),
           endsSilentTurn(item) && activity(conversation, item.turn),
         ]),
         !hasNewer && [
+          lastTurn(conversation, from),
           live.map(([id, lane]) => working(conversation, id, lane)),
           turnPanels(conversation, ended),
         ],
@@ -82,12 +85,19 @@ const isAgents = ({ kind }) => kind === "reply" || kind === "partial";
 const beginning = ({ status }) =>
   h("div.beginning", null, h("h2", null, t(status ? "chat.empty" : "chat.missing")), ideas());
 
-/** @param {Conversation} conversation @param {ShownItem} item */
-function itemView(conversation, item) {
-  const { kind } = item;
-  const props = { key: item.position, "data-kind": kind };
-  if (kind === "reset")
-    return h("div.item", props, icon("reset"), t("kind.reset"), " ", time(item.created));
+/** @param {Conversation} conversation @param {ShownItem} item @param {number} from Where a rewind can reach. */
+function itemView(conversation, item, from) {
+  const { kind, rewound, text } = item;
+  const props = { key: item.position, "data-kind": kind, "data-rewound": rewound };
+  const rewoundChip = rewound && h("span.chip", null, t("chat.rewound"));
+  if (kind === "reset" || kind === "rewind") {
+    const rule = h("p.rule", null, icon("reset"), t(`kind.${kind}`), " ", time(item.created));
+    return h("div.item", props, rule, text && h("p.hint", { dir: "auto" }, text));
+  }
+  if (kind === "summary") {
+    const title = h("summary", null, t("kind.summary"), " ", rewoundChip, " ", time(item.created));
+    return h("details.item", props, title, body(conversation, item));
+  }
   const author = item.sender ?? (kind === "event" ? item.source : null);
   const sign = kind === "event" || kind === "feedback" || kind === "notice" ? icon(kind) : null;
   return h(
@@ -101,7 +111,13 @@ function itemView(conversation, item) {
       kind === "event" && item.sender && item.source && name(item.source),
       author && h(kind === "message" ? "strong" : "span", null, name(author)),
       laneChip(conversation, item.lane),
+      rewoundChip,
       time(item.created),
+      kind === "message" &&
+        item.turn &&
+        !rewound &&
+        item.position > from &&
+        editButton(conversation, item),
     ),
     isAgents(item) && activity(conversation, item.turn),
     item.text && body(conversation, item),
