@@ -70,6 +70,11 @@ SECTIONS: dict[str, list[Measurement]] = {
         Measurement("waiting.burst_postgres", "waiting:burst", "postgres"),
         Measurement("waiting.live", "waiting:live"),
     ],
+    "history": [
+        Measurement("history", "history:length"),
+        Measurement("history.dropping", "history:prefix", arguments={"summarise": False}),
+        Measurement("history.summarising", "history:prefix", arguments={"summarise": True}),
+    ],
     "watchers": [Measurement("watchers", "watchers:hold")],
     "disk": [
         Measurement("disk", "strain:slow_admission"),

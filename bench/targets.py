@@ -54,6 +54,11 @@ def keeps(title: str, figure: str, base: str, times: float) -> Target:
     return Target(title, figure, (base,), "at least", times)
 
 
+HISTORY_SHARES = [
+    ("Share of a long chat's bytes that begin like the request before", "cached", 0.85),
+    ("Share of the context that its requests fill", "filled", 1 / 3),
+]
+
 # fmt: off
 TARGETS = [
     faster("sqlite", "turns", "huey", 3),
@@ -92,6 +97,10 @@ TARGETS = [
           "waiting.burst.timers", "waiting.burst.sends", 0.5),
     keeps("10,000 timers due at once on PostgreSQL, against as many sends",
           "waiting.burst_postgres.timers", "waiting.burst_postgres.sends", 0.5),
+    costs("CPU for an adapter's turn after 10,000 turns, against after 30",
+          "history.long_cpu_ms", "history.short_cpu_ms", 1.3),
+    *(Target(f"{what}, {way}", f"history.{way}.{key}", (), "at least", bound)
+      for way in ("dropping", "summarising") for what, key, bound in HISTORY_SHARES),
     Target("Turns held waiting at once", "watchers.waiting", (), "at least", 10_000),
     Target("Memory with those turns and 1,000 watchers, MB",
            "watchers.memory_mb", (), "under", 500),

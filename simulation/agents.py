@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from simulation import ledger as books
 from simulation.damage import PADDING
+from simulation.history import check_history, summary_text
 from simulation.ledger import Ledger, Promise
 from simulation.surfaces import check_items
 from simulation.weather import HELPER, VICTIM, Weather
@@ -18,6 +19,7 @@ from turnlane import (
     QueueFull,
     Reply,
     RetryLater,
+    Stale,
     Turn,
     Uncertain,
     Undeliverable,
@@ -114,9 +116,7 @@ class Agents:
             elif draw < 0.95:
                 await turn.emit("tool", None)
             else:
-                items = await turn.history(limit=5)
-                if not record.deleted:
-                    check_items(self.ledger, self.ledger.conversation(turn.conversation), items)
+                await self._remember(turn, record)
         is_job = self.ledger.conversation(turn.conversation).job
         if not (is_job or self.weather.calm) and self.random.random() < self.weather.timers:
             self.ledger.calls += 1
@@ -126,6 +126,23 @@ class Agents:
             await self._delegate(turn)
         if self._trouble():
             await self._misbehave()
+
+    async def _remember(self, turn: Turn, record: books.Turn) -> None:
+        """Read the history, and now and then summarise a part of it."""
+        chat = self.ledger.conversation(turn.conversation)
+        seq, is_whole = chat.seq, self.random.random() < 0.7
+        items = await turn.history(10_000 if is_whole else 5, max_bytes=None if is_whole else 60)
+        if record.deleted:
+            return
+        check_items(self.ledger, chat, items)
+        if is_whole and seq == chat.seq and chat.carried is None and not chat.damaged:
+            check_history(self.ledger, chat, record, items)
+        if len(items) > 1 and self.random.random() < 0.4:
+            through = self.random.choice(items[1:]).position
+            self.ledger.calls += 1
+            await self._think()
+            with suppress(Stale):
+                await turn.compact(summary_text(through), through)
 
     async def _ask_some(self, turn: Turn, numbers: list[int]) -> None:
         """One question, or now and then two side by side."""

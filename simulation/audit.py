@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from simulation.history import HistoryAudit
 from simulation.ledger import UNREAD, Conversation, Entry, Lane, Ledger, Promise, Turn
 from simulation.waiting import SOURCES, WaitingAudit, is_firing
 from simulation.weather import RETENTION_S
@@ -18,7 +19,7 @@ class Audit:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self.check = ledger.check
-        self.waiting = WaitingAudit(ledger)
+        self.waiting, self.history = WaitingAudit(ledger), HistoryAudit(ledger)
 
     def committed(self, log: Any) -> None:
         chat = self.ledger.conversation(log.conversation)
@@ -34,7 +35,7 @@ class Audit:
             if self.ledger.trace:
                 fields = {n: v for n in update.__struct_fields__[4:] if (v := getattr(update, n))}
                 self.ledger.trace(f"    {chat.id} #{seq} {update.type} {fields}")
-            for follower in (self, self.waiting):
+            for follower in (self, self.waiting, self.history):
                 if follow := getattr(follower, update.type.replace(".", "_"), None):
                     follow(chat, chat.lane(update.lane or "main"), update)
         self.waiting.end(chat)
@@ -74,7 +75,11 @@ class Audit:
         return entry
 
     def message_queued(self, chat: Conversation, lane: Lane, update: Update) -> None:
-        self._admit(chat, lane, self.ledger.entries[str(update.message)], update)
+        if (id := str(update.message)) not in self.ledger.entries:
+            self.check(chat.again, ONCE, "nobody sent {}", id)
+            text, born = chat.again.pop(0) if chat.again else "", self.ledger.age()
+            self.ledger.entries[id] = Entry(id, chat.id, "", "message", text, born, is_again=True)
+        self._admit(chat, lane, self.ledger.entries[id], update)
 
     def message_edited(self, chat: Conversation, lane: Lane, update: Update) -> None:
         entry = chat.entries[str(update.message)]
@@ -109,6 +114,7 @@ class Audit:
         fresh = turn.state == "running" and turn.attempt == 1
         self.check(fresh, FIXED, "{} joined {} after its first attempt", entry.name, turn.id)
         turn.entries.append(entry)
+        entry.position = update.position or 0
         self._append(chat, update, entry.text)
 
     event_read = feedback_read = message_read
@@ -189,6 +195,7 @@ class Audit:
         asked = self._asked("resume", chat.id, turn.lane) or self._resumed_from_above(chat)
         self.check(asked, HELD, "nobody resumed {}", turn.id)
         self.check(turn.state == "interrupted", ONCE, "{} was resumed when {}", turn.id, turn.state)
+        self.check(not turn.is_rewound, FIXED, "{} was resumed after its rewind", turn.id)
         turn.state = "again"
 
     def turn_interrupted(self, chat: Conversation, lane: Lane, update: Update) -> None:
@@ -208,6 +215,7 @@ class Audit:
         turn.state = "completed"
         if reply := turn.replies.get(turn.attempt):
             self._append(chat, update, reply)
+            turn.replied_at = update.position or 0
         if reply and not chat.job:
             row = next(reversed(chat.outbox), None)
             self.check(row and not chat.outbox[row], KEPT, "{} has no outbox row", turn.id)
@@ -261,4 +269,4 @@ class Audit:
             name: Lane(haunted=old.live or old.haunted) for name, old in chat.lanes.items()
         }
         chat.entries, chat.turns, chat.transcript, chat.outbox = {}, {}, {}, {}
-        chat.timers, chat.jobs = {}, {}
+        chat.timers, chat.jobs, chat.summaries, chat.rewinds = {}, {}, [], []

@@ -6,6 +6,7 @@ from random import Random
 from typing import Any
 
 from simulation import surfaces
+from simulation.history import summary_text
 from simulation.ledger import UNREAD, Conversation, Entry, Ledger, Promise
 from simulation.weather import RETENTION_S, Weather, policy_fields
 from turnlane import Inbox, TurnlaneError
@@ -35,6 +36,8 @@ MIX = {
     "end_job": 0.7,
     "set_policy": 0.5,
     "reset": 0.2,
+    "compact": 1,
+    "rewind": 3,
     "delete": 0.2,
     "look": 1,
     "watch": 0.3,
@@ -68,7 +71,13 @@ class Caller:
             answer = await function(*arguments, **keywords)
         except TurnlaneError as refusal:
             answer = refusal.code
-            self.check(answer != "invalid", TRUE, "{} was called invalid: {}", method, refusal)
+            # After a Delete, a turn's id or a position stands for something else.
+            is_fair = (
+                method in ("rewind", "compact") and ledger.conversation(arguments[0]).deletions
+            )
+            self.check(
+                answer != "invalid" or is_fair, TRUE, "{} was called invalid: {}", method, refusal
+            )
         for request in asks:
             self._requests.remove(request)
             ledger.asked[request] -= 1
@@ -99,7 +108,7 @@ class Caller:
 
     async def repeat(self) -> None:
         entry = self._recent("message")
-        if entry and self.ledger.age() - entry.born < RETENTION_S / 2:
+        if entry and not entry.is_again and self.ledger.age() - entry.born < RETENTION_S / 2:
             await self._send(entry)
 
     async def _send(self, entry: Entry) -> None:
@@ -285,6 +294,30 @@ class Caller:
 
     async def reset(self) -> None:
         await self.call("reset", self._place()[0].id, asks=[("reset",)])
+
+    async def compact(self) -> None:
+        chat = self._place()[0]
+        if positions := sorted(chat.transcript)[-6:]:
+            through = self.random.choice(positions)
+            asks: list[Request] = [("compact", chat.id)]
+            await self.call("compact", chat.id, summary_text(through), through, asks=asks)
+
+    async def rewind(self) -> None:
+        """One at a time, so that the ledger can tell what each sends."""
+        chat = self._place()[0]
+        if not chat.turns or self.ledger.asked["rewinding", chat.id]:
+            return
+        turn = self.random.choice(list(chat.turns.values())[-4:])
+        texts = [entry.text for entry in turn.entries if entry.kind == "message"]
+        way = self.random.choice(["back", "again", "edit"]) if texts else "back"
+        chat.again = {"back": [], "again": texts, "edit": [self.ledger.name("rewrite ")]}[way]
+        how = {"again": way == "again", "text": chat.again[0] if way == "edit" else None}
+        asks: list[Request] = [("rewinding", chat.id), ("rewind", chat.id, turn.id)]
+        asks.append(("unpause", chat.id, turn.lane))
+        if turn.state not in ("running", "again"):  # or what it has read may yet grow
+            answer = await self.call("rewind", chat.id, turn.id, asks=asks, **how)
+            is_whole = turn.is_rewound and not chat.again
+            self.check(isinstance(answer, str) or is_whole or turn.deleted, KEPT, "no rewind")
 
     async def delete(self) -> None:
         id = self._place()[0].id

@@ -48,6 +48,10 @@ class Entry:
     push: dict[str, Any] = field(default_factory=dict)
     outcome: str | None = None
     renders: int = 0
+    #: Where the transcript has it, once it is read.
+    position: int = 0
+    #: A rewind sent it, under an id of the inbox's choosing.
+    is_again: bool = False
 
 
 @dataclass(slots=True)
@@ -82,6 +86,10 @@ class Turn:
     woken: set[str] = field(default_factory=set)
     #: The texts of its answered questions, and the names of the timers and jobs that it has made.
     done: set[str] = field(default_factory=set)
+    #: The position of its reply.
+    replied_at: int = 0
+    is_before_reset: bool = False
+    is_rewound: bool = False
 
 
 @dataclass(slots=True)
@@ -156,6 +164,12 @@ class Conversation:
     outbox: dict[str, str | None] = field(default_factory=dict)
     #: The type of each update, by its `seq`.
     log: dict[int, str] = field(default_factory=dict)
+    #: The positions of its summaries since the last reset.
+    summaries: list[int] = field(default_factory=list)
+    #: For each rewind, the first position that it reached, and its own.
+    rewinds: list[tuple[int, int]] = field(default_factory=list)
+    #: The texts that the rewind which is being asked for will send.
+    again: list[str] = field(default_factory=list)
     timers: dict[str, Timer] = field(default_factory=dict)
     #: The jobs that it has started, and the one that it is.
     jobs: dict[str, Job] = field(default_factory=dict)

@@ -18,6 +18,8 @@ from simulation.world import Outcome, run
 from turnlane import AlreadyRead, StoreUnavailable, Turn
 from turnlane.core.events import firings, subjects, timers
 from turnlane.core.events.push import Push
+from turnlane.core.history import rewound
+from turnlane.core.history.compaction import Compaction
 from turnlane.core.jobs.parents import JobEnded
 from turnlane.core.lanes import forecast, holding, lines
 from turnlane.core.lanes.sending import Send, Withdraw
@@ -213,6 +215,17 @@ def lost_wake(real: Wrapper, state: State, lane: Any, wait: Any, **how: Any) -> 
         state.touch(lane)
     else:
         real(state, lane, wait, **how)
+
+
+@plant(Compaction, "_note")
+def greedy_summary(real: Wrapper, *arguments: Any) -> None:
+    """A summary covers a message whose turn had not yet answered it"""
+
+
+@plant(rewound, "_covers_any")
+def stale_summary(real: Wrapper, *arguments: Any) -> bool:
+    """A summary of what was rewound stays in the history"""
+    return False
 
 
 def main() -> int:

@@ -39,7 +39,8 @@ def _check_lane(
     check(shown.paused == lane.paused, TRUE, what, name, "paused", shown.paused, lane.paused)
     for entry in shown.queue:
         check(entry.waiting_for, MOVING, "{} does not say what it waits for", entry.id)
-    turn, has_ended = lane.turn.state if lane.turn else None, chat.job and chat.job.ended
+    turn = lane.turn.state if lane.turn else None
+    has_ended = (chat.job and chat.job.ended) or (lane.turn and lane.turn.is_rewound)
     asked = {
         question.id: question.text
         for question in shown.questions
@@ -92,7 +93,7 @@ def check_message(ledger: Ledger, entry: Entry, shown: Message) -> None:
 def check_items(ledger: Ledger, chat: Conversation, items: list[Item]) -> None:
     """For part of a transcript, or of a history, with no Delete since it was asked for."""
     for item in items:
-        if item.kind in ("partial", "notice", "reset"):
+        if item.kind in ("partial", "notice", "reset", "summary", "rewind"):
             chat.transcript.setdefault(item.position, item.text)
         known = chat.transcript.get(item.position)
         what = "position {} of {} holds {!r}, and should hold {!r}"
