@@ -100,6 +100,8 @@ class Agents:
     async def _work(self, turn: Turn, record: books.Turn) -> None:
         names = self.random.sample(list(STEPS), len(STEPS))
         questions = self.random.sample(range(3), 3)
+        if self.ledger.conversation(turn.conversation).rewinds and self.random.random() < 0.3:
+            await self._remember(turn, record)
         for _ in range(self.random.randrange(7)):
             await self._think()
             draw = self.random.random()

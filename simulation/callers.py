@@ -295,8 +295,8 @@ class Caller:
     async def reset(self) -> None:
         await self.call("reset", self._place()[0].id, asks=[("reset",)])
 
-    async def compact(self) -> None:
-        chat = self._place()[0]
+    async def compact(self, chat: Conversation | None = None) -> None:
+        chat = chat or self._place()[0]
         if positions := sorted(chat.transcript)[-6:]:
             through = self.random.choice(positions)
             asks: list[Request] = [("compact", chat.id)]
@@ -304,7 +304,10 @@ class Caller:
 
     async def rewind(self) -> None:
         """One at a time, so that the ledger can tell what each sends."""
-        chat = self._place()[0]
+        chats = (self._place()[0] for _ in range(3))
+        chat = min(chats, key=lambda each: any(lane.live for lane in each.lanes.values()))
+        if self.random.random() < 0.3:
+            await self.compact(chat)
         if not chat.turns or self.ledger.asked["rewinding", chat.id]:
             return
         turn = self.random.choice(list(chat.turns.values())[-4:])
