@@ -123,6 +123,10 @@ class Agents:
         if not (is_job or self.weather.calm) and self.random.random() < self.weather.timers:
             self.ledger.calls += 1
             await self._schedule(turn)
+        if not (is_job or self.weather.calm) and self.random.random() < 0.005:
+            self.ledger.calls += 1
+            record.has_escalated = True
+            await turn.escalate("Help.")
         if self.random.random() < self.weather.jobs:
             self.ledger.calls += 1
             await self._delegate(turn)

@@ -4,6 +4,7 @@ from typing import Any
 
 from simulation.history import HistoryAudit
 from simulation.ledger import UNREAD, Conversation, Entry, Lane, Ledger, Promise, Turn
+from simulation.people import PeopleAudit
 from simulation.waiting import SOURCES, WaitingAudit, is_firing
 from simulation.weather import RETENTION_S
 from turnlane import RetryLater
@@ -19,7 +20,8 @@ class Audit:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self.check = ledger.check
-        self.waiting, self.history = WaitingAudit(ledger), HistoryAudit(ledger)
+        self.waiting = WaitingAudit(ledger)
+        self._followers = (self, self.waiting, HistoryAudit(ledger), PeopleAudit(ledger))
 
     def committed(self, log: Any) -> None:
         chat = self.ledger.conversation(log.conversation)
@@ -35,7 +37,7 @@ class Audit:
             if self.ledger.trace:
                 fields = {n: v for n in update.__struct_fields__[4:] if (v := getattr(update, n))}
                 self.ledger.trace(f"    {chat.id} #{seq} {update.type} {fields}")
-            for follower in (self, self.waiting, self.history):
+            for follower in self._followers:
                 if follow := getattr(follower, update.type.replace(".", "_"), None):
                     follow(chat, chat.lane(update.lane or "main"), update)
         self.waiting.end(chat)
@@ -105,6 +107,11 @@ class Audit:
 
     def message_read(self, chat: Conversation, lane: Lane, update: Update) -> None:
         entry = chat.entries[str(update.message)]
+        if update.turn is None:
+            self.check(chat.posting and chat.posting[1], KEPT, "no post has read {}", entry.name)
+            self._change(chat, update, "read")
+            self._append(chat, update, entry.text)
+            return
         held = entry.state == "held" or entry.owed_hold
         self.check(not held, HELD, "{} should have stayed held, and was read", entry.name)
         passes = not lane.paused or is_firing(entry)
@@ -235,8 +242,13 @@ class Audit:
     outbox_failed = outbox_delivered
 
     def outbox_dropped(self, chat: Conversation, lane: Lane, update: Update) -> None:
-        reply = chat.outbox.pop(str(update.outgoing))
-        self.check(reply is None, KEPT, "the reply {!r} was dropped", reply)
+        reply = chat.outbox.pop(str(update.outgoing), None)
+        self.check(
+            reply is None or self._asked("drop", str(update.outgoing)),
+            KEPT,
+            "the reply {!r} was dropped",
+            reply,
+        )
 
     def step_resolved(self, chat: Conversation, lane: Lane, update: Update) -> None:
         asked = self._asked("resolve", chat.id, str(update.step), str(update.outcome))

@@ -38,6 +38,11 @@ MIX = {
     "reset": 0.2,
     "compact": 1,
     "rewind": 3,
+    "take_over": 0.4,
+    "hand_back": 2,
+    "post": 2,
+    "dismiss": 0.7,
+    "mend_outbox": 0.7,
     "delete": 0.2,
     "look": 1,
     "watch": 0.3,
@@ -321,6 +326,41 @@ class Caller:
             answer = await self.call("rewind", chat.id, turn.id, asks=asks, **how)
             is_whole = turn.is_rewound and not chat.again
             self.check(isinstance(answer, str) or is_whole or turn.deleted, KEPT, "no rewind")
+
+    async def take_over(self) -> None:
+        chat, timeout = self._place()[0], self.random.choice([None, 1, 10])
+        asks: list[Request] = [("take_over", chat.id), ("stop", chat.id)]
+        await self.call("take_over", chat.id, timeout=timeout, asks=asks)
+
+    async def hand_back(self, chat: Conversation | None = None) -> None:
+        chat = chat or self._place()[0]
+        await self.call("hand_back", chat.id, asks=[("hand_back", chat.id)])
+
+    async def post(self) -> None:
+        """One at a time, so that the ledger can tell whose each is. Some are sent twice."""
+        through = self._recent("message") if self.random.random() < 0.7 else None
+        chat = self.ledger.conversation(through.conversation) if through else self._place()[0]
+        if self.ledger.asked["post", chat.id]:
+            return
+        text, born = self.ledger.name("post"), self.ledger.age()
+        asks: list[Request] = [("post", chat.id)]
+        chat.posting = text, through
+        for _ in range(self.random.choice([1, 1, 2])):
+            if self.ledger.age() - born < RETENTION_S / 2:
+                named = through and through.name
+                item = await self.call("post", chat.id, text, id=text, through=named, asks=asks)
+                self.check(isinstance(item, str) or not chat.posting, KEPT, "{} is lost", text)
+
+    async def dismiss(self, place: tuple[Conversation, str] | None = None) -> None:
+        chat, lane = place or self._place()
+        await self.call("dismiss", chat.id, lane=lane, asks=[("dismiss", chat.id)])
+
+    async def mend_outbox(self, chat: Conversation | None = None) -> None:
+        chat = chat or self._place()[0]
+        page = await self.call("outbox", chat.id, asks=[])
+        for row in () if isinstance(page, str) else page.items[:3]:
+            method = self.random.choice(["retry_outgoing", "drop_outgoing"])
+            await self.call(method, chat.id, row.id, asks=[(method.partition("_")[0], row.id)])
 
     async def delete(self) -> None:
         id = self._place()[0].id

@@ -86,6 +86,8 @@ def _why_restless(ledger: Ledger, status: Status | str) -> str:
             return f"{status.id} {name} is {lane.state} ({lane.waiting_for}, due {lane.due})"
         if _is_overdue(ledger, lane):
             return f"{status.id} {name} has a question that is past its deadline"
+    if status.takeover and (ends := status.takeover.until) and ends.timestamp() < ledger.now() + 20:
+        return f"{status.id} has a takeover that does not run out"
     if status.timers and status.timers[0].due.timestamp() < ledger.now() + SOON_S:
         return f"{status.id} has a timer that does not fire"
     return f"{status.id} has an outbox that does not drain" if status.outbox.pending else ""
@@ -114,6 +116,9 @@ async def _act(caller: Caller, status: Status) -> bool:
     chat, acted = caller.ledger.conversation(status.id), False
     if chat.seq != status.seq:
         return True  # one of its jobs has been acted on since
+    if status.takeover:
+        await caller.hand_back(chat)
+        return True
     for name, lane in () if chat.job and chat.job.ended else status.lanes.items():
         _check_reasons(caller.ledger, chat, lane, status)
         if lane.state in ("asking", "blocked"):
@@ -130,7 +135,20 @@ async def _act(caller: Caller, status: Status) -> bool:
         moved = chat.seq != status.seq or _is_overdue(caller.ledger, lane)
         caller.check(moved, MOVING, "nothing moves {} {}: {}", chat.id, name, lane)
         break
-    return acted
+    return acted or await _clear(caller, chat, status)
+
+
+async def _clear(caller: Caller, chat: Conversation, status: Status) -> bool:
+    """Use the control of whatever else needs a person."""
+    if "undelivered" in status.attention:
+        await caller.mend_outbox(chat)
+    elif failed := next((name for name, lane in status.lanes.items() if lane.failed), None):
+        await caller.dismiss((chat, failed))
+    else:
+        is_clear = not status.attention or status.jobs or chat.job
+        caller.check(is_clear, MOVING, "nothing clears {} of {}", status.attention, chat.id)
+        return False
+    return True
 
 
 def _check_reasons(ledger: Ledger, chat: Conversation, lane: LaneStatus, status: Status) -> None:

@@ -90,6 +90,10 @@ class Turn:
     replied_at: int = 0
     is_before_reset: bool = False
     is_rewound: bool = False
+    has_escalated: bool = False
+    #: It was cut, and then dismissed, or perhaps answered by a post.
+    is_closed: bool = False
+    may_be_closed: bool = False
 
 
 @dataclass(slots=True)
@@ -136,6 +140,7 @@ class Lane:
     questions: dict[str, str] = field(default_factory=dict)
     #: An attempt from before a Delete, which has yet to exit.
     haunted: bool = False
+    failed: Turn | None = None
 
     @property
     def live(self) -> bool:
@@ -170,6 +175,12 @@ class Conversation:
     rewinds: list[tuple[int, int]] = field(default_factory=list)
     #: The texts that the rewind which is being asked for will send.
     again: list[str] = field(default_factory=list)
+    is_taken: bool = False
+    taken_until: datetime | None = None
+    #: The post that is being asked for: its text, and the message that it answers.
+    posting: tuple[str, Entry | None] | None = None
+    #: The outbox rows that need a person.
+    undelivered: set[str] = field(default_factory=set)
     timers: dict[str, Timer] = field(default_factory=dict)
     #: The jobs that it has started, and the one that it is.
     jobs: dict[str, Job] = field(default_factory=dict)

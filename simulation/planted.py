@@ -16,12 +16,13 @@ from simulation.store import Transaction
 from simulation.weather import Weather
 from simulation.world import Outcome, run
 from turnlane import AlreadyRead, StoreUnavailable, Turn
+from turnlane.core.delivery import posts
 from turnlane.core.events import firings, subjects, timers
 from turnlane.core.events.push import Push
 from turnlane.core.history import rewound
 from turnlane.core.history.compaction import Compaction
 from turnlane.core.jobs.parents import JobEnded
-from turnlane.core.lanes import forecast, holding, lines
+from turnlane.core.lanes import forecast, holding, lines, visiting
 from turnlane.core.lanes.sending import Send, Withdraw
 from turnlane.core.machine.command import AttemptCommand
 from turnlane.core.machine.state import State
@@ -226,6 +227,19 @@ def greedy_summary(real: Wrapper, *arguments: Any) -> None:
 def stale_summary(real: Wrapper, *arguments: Any) -> bool:
     """A summary of what was rewound stays in the history"""
     return False
+
+
+@plant(visiting, "visit_all")
+def talking_over(real: Wrapper, state: State, work: Any) -> None:
+    """A turn that was running goes on to answer after an operator has taken over"""
+    if work.action != "take_over":
+        real(state, work)
+
+
+@plant(posts, "_queued_through")
+def answered_twice(real: Wrapper, *arguments: Any) -> list[Any]:
+    """The agent answers a message that an operator's post has answered"""
+    return []
 
 
 def main() -> int:

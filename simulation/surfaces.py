@@ -1,6 +1,7 @@
 """Compares what the inbox shows with the ledger."""
 
 from simulation.ledger import Conversation, Entry, Lane, Ledger, Promise
+from simulation.people import check_attention
 from simulation.waiting import is_firing
 from turnlane.core.types import Item, LaneStatus, Message, Status, Summary
 
@@ -19,6 +20,7 @@ def check_status(ledger: Ledger, status: Status) -> None:
         jobs = {id for id, job in chat.jobs.items() if not job.outcome}
         listed = {timer.name for timer in status.timers}, {job.id for job in status.jobs}
         ledger.check(listed == (timers, jobs), WAITS, "{} lists {}", chat.id, listed)
+        check_attention(ledger, chat, status)
         for name, lane in chat.lanes.items():
             if shown := status.lanes.get(name):
                 _check_lane(ledger, chat, f"{chat.id} {name}", lane, shown)
@@ -40,7 +42,9 @@ def _check_lane(
     for entry in shown.queue:
         check(entry.waiting_for, MOVING, "{} does not say what it waits for", entry.id)
     turn = lane.turn.state if lane.turn else None
-    has_ended = (chat.job and chat.job.ended) or (lane.turn and lane.turn.is_rewound)
+    has_ended = (chat.job and chat.job.ended) or (
+        lane.turn and (lane.turn.is_rewound or lane.turn.is_closed)
+    )
     asked = {
         question.id: question.text
         for question in shown.questions
@@ -54,11 +58,17 @@ def _check_lane(
         fitting += ["waiting"] if lane.turn.woken else []
     elif shown.uncertain:
         fitting = ["blocked"]
-        check(not shown.queued, HELD, "{} is blocked with messages that are not held", name)
-    elif turn == "again" or (shown.queued and not lane.paused) or fires:
+        check(
+            not shown.queued or chat.is_taken,
+            HELD,
+            "{} is blocked with messages that are not held",
+            name,
+        )
+    elif not chat.is_taken and (turn == "again" or (shown.queued and not lane.paused) or fires):
         fitting = ["waiting"]
     else:
         fitting = ["interrupted" if turn == "interrupted" and not has_ended else "idle"]
+        fitting += ["idle"] if lane.turn and lane.turn.may_be_closed else []
         fitting += ["waiting"] if (shown.events or shown.feedback) and not lane.paused else []
     fitting += ["running"] if lane.haunted else []
     check(shown.state in fitting, TRUE, what, name, "the state", shown.state, fitting)
@@ -82,12 +92,19 @@ def check_message(ledger: Ledger, entry: Entry, shown: Message) -> None:
     """For a message read while nothing happened in its conversation."""
     turn = entry.turn
     state = _ENTRY_STATE.get(turn.state, "unanswered") if turn else entry.state
+    if (state == "read" and not turn) or (
+        turn and turn.may_be_closed and shown.state == "answered"
+    ):
+        is_posted = shown.state == "answered" and (shown.reply or "").startswith("post")
+        return ledger.check(is_posted, TRUE, "{} was answered by a post: {}", entry.name, shown)
     ledger.check(shown.state == state, TRUE, "{} is {}, not {}", entry.name, state, shown.state)
     if state != "withdrawn":
         promise = FIXED if turn else KEPT
         ledger.check(shown.text == entry.text, promise, "{!r} became {!r}", entry.text, shown.text)
     reply = turn.replies.get(turn.attempt) if turn and state == "answered" else None
-    ledger.check(shown.reply == reply, KEPT, "the reply {!r} became {!r}", reply, shown.reply)
+    return ledger.check(
+        shown.reply == reply, KEPT, "the reply {!r} became {!r}", reply, shown.reply
+    )
 
 
 def check_items(ledger: Ledger, chat: Conversation, items: list[Item]) -> None:

@@ -215,7 +215,7 @@ class World:
         cold = not self.weather.shared or (not self.workers and self._now() > self._leases_end)
         if cold and self.ledger.holds and not (self.weather.shared and self.weather.clock_jump):
             for chat in self.ledger.conversations.values():
-                for lane in chat.lanes.values():
+                for lane in () if chat.is_taken else chat.lanes.values():
                     for entry in lane.messages("queued"):
                         entry.owed_hold = True
         self.workers.append(worker := Worker(self.loop, self.disk, self.agents, self._ended))

@@ -149,3 +149,34 @@ async def test_plans_and_diffs_are_shown(start):
         "Plan": ["[x] Read", "[>] Edit", "[ ] Test"],
         "Edit": ["--- a.py", "+++ a.py", "@@ -1,2 +1,2 @@", " a", "-b", "+c"],
     }
+
+
+async def test_resume_goes_on_with_a_cut_prompt_before_the_command_behind_it(start, scripted):
+    async with start(policy=Policy("attended", drain="all", window=0.3)) as inbox:
+        first = await inbox.send("c", "wait")
+        await working(inbox, "/review")
+        await inbox.stop("c")
+        await inbox.resume("c")
+        await inbox.wait(first, DEADLINE_S)
+    assert [prompt[:8] for prompt in scripted.prompts] == ["wait", "You were", "/review"]
+
+
+async def test_a_rewind_leaves_the_session_of_a_lane_that_it_does_not_reach(start, scripted):
+    async with start() as inbox:
+        await say(inbox, "one", lane="ann")
+        await inbox.rewind("c", (await say(inbox, "two", lane="bob")).turn)
+        await say(inbox, "three", lane="ann")
+    assert scripted.sessions[0] == scripted.sessions[2]
+
+
+async def test_the_agent_is_told_once_what_was_said_during_a_takeover(start, scripted):
+    async with start() as inbox:
+        await say(inbox, "one")
+        await inbox.take_over("c")
+        await inbox.send("c", "Is it done?", id="m")
+        await inbox.post("c", "Nearly.", sender="Sam", through="m")
+        await inbox.hand_back("c")
+        for text in ("two", "three"):
+            await say(inbox, text)
+    assert [word in scripted.prompts[1] for word in ("Is it done?", "Sam", "Nearly.")] == [True] * 3
+    assert scripted.prompts[2] == "three"

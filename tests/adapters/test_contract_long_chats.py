@@ -256,3 +256,78 @@ async def test_the_model_is_given_what_a_message_quotes(stack, serve):
             '[Quoted in the next message, from "Ann"]',
             *["> It is closed.", "why?"],
         ]
+
+
+@some_stacks
+@pytest.mark.parametrize(
+    "refusal", [[End("refused")], Refuse(400, code="content_filter"), Refuse(400)], ids=str
+)
+async def test_words_that_the_provider_refuses_do_not_spoil_every_later_turn(stack, serve, refusal):
+    if stack.endswith("messages") and getattr(refusal, "code", None):
+        refusal = Refuse(400, "Output blocked by content filtering policy")
+    script = Script("poison", lambda r: refusal if "poison" in r.of("assistant") else "ok")
+    inbox = await serve(build(stack, script))
+    await chat(inbox, "one")
+    await inbox.wait(await inbox.send("c", "two"), 60)
+    assert [await chat(inbox, text) for text in ("three", "four")] == ["ok", "ok"]
+    assert script.requests[-1].of("user") == ["three", "four"]
+    assert "refuses something that was said earlier" in (await notices(inbox))[-1]
+
+
+@some_stacks
+async def test_two_refused_messages_cost_no_history(stack, serve):
+    script = Script(lambda r: [End("refused")] if "bad" in r.of("user")[-1] else "ok")
+    inbox = await serve(build(stack, script))
+    assert [await chat(inbox, text) for text in ("one", "bad", "bad", "two")] == [
+        "ok",
+        "",
+        "",
+        "ok",
+    ]
+    assert script.requests[-1].of("user")[0] == "one"
+
+
+async def test_a_large_request_does_not_cut_the_summary_down(serve):
+    async def summarise(prompt):
+        return summary_of(prompt)
+
+    script = Script("ok")
+    inbox = await serve(build(SOME_STACKS[0], script, summarise=summarise))
+    await chat(inbox, "a")
+    await inbox.compact("c", " ".join(f"fact{n} is worth keeping." for n in range(100)), 2)
+    for text in ("fact100", "fact101", "paste " * 36_000):
+        await chat(inbox, text)
+    assert facts_in(script.requests[-1].of("user")) == list(range(102))
+
+
+async def test_a_turn_is_as_new_as_its_reply(serve):
+    gate = Gate()
+    script = Script([gate, "Order number 4711"], "ok")
+    inbox = await serve(build(SOME_STACKS[0], script, context_tokens=1000))
+    slow = await inbox.send("c", "Buy it")
+    await gate.reached()
+    for number in range(9):
+        await chat(inbox, fact(number), lane="other")
+    gate.open()
+    await settled(inbox, slow)
+    await chat(inbox, "What was the number?")
+    assert script.requests[-1].lines[-3:-1] == [
+        ("user", "Buy it"),
+        ("assistant", "Order number 4711"),
+    ]
+
+
+@some_stacks
+async def test_the_model_sees_who_wrote_a_post(stack, serve):
+    inbox = await serve(build(stack, script := Script("ok")))
+    await chat(inbox, "Hi")
+    await inbox.take_over("c")
+    await inbox.send("c", "Where is it?", id="m")
+    await inbox.post("c", "On its way.", sender="Sam", through="m")
+    await inbox.hand_back("c")
+    await chat(inbox, "Thanks")
+    assert "\n".join(script.requests[1].of("user")).split("\n") == [
+        *["Hi", "Where is it?"],
+        '[Reply from the operator "Sam", which the person has been sent.]',
+        *["> On its way.", "Thanks"],
+    ]

@@ -122,6 +122,31 @@ async def test_compact_and_rewind_change_the_history(run, client, chat):
     assert kept == ["one", "echo one", "They said one.", "dos", "echo dos"]
 
 
+async def test_an_operator_takes_over_posts_and_hands_back(run, follow, server, client, chat):
+    await client.wait(await client.send(chat, "hello"))
+    assert "taken over by Sam" in run("take-over", chat, "--by", "Sam")
+    assert "Sam has this" in server.run("take-over", chat, "--by", "Kim").stderr
+    for id in "ab":
+        await client.send(chat, id, id=id)
+    assert "needs a person: operator" in run("status", "--attention", "operator", "--prefix", chat)
+    assert "sent nowhere" in server.run("post", chat, "Hi.", "--through", "a").stderr
+    follow(run("why", chat, "b"), "hand-back")
+    assert [(await client.message(chat, id, wait=60)).reply for id in "ab"] == ["Hi.", "echo b"]
+    assert "s for operator" in run("why", chat, "b")
+    assert "Nothing is pending" in run("outbox", chat)
+
+
+async def test_a_failed_turn_keeps_its_error_after_later_turns(run, follow, client, chat):
+    await client.set_policy(chat, recovery="retry", max_attempts=1)
+    for text in ("fail", "hello"):
+        await client.wait(await client.send(chat, text, id=text))
+    assert "secret cause" in run("why", chat, "fail")
+    status = run("status", chat)
+    assert "secret cause" in status
+    follow(status, "dismiss")
+    assert (await client.status(chat)).attention == []
+
+
 def test_a_refusal_or_a_missing_server_is_one_line(server, chat):
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
@@ -140,8 +165,6 @@ def test_a_refusal_or_a_missing_server_is_one_line(server, chat):
 
 def test_the_help_lists_every_command(run):
     names = "serve chat send status why export stop resume release send-now answer resolve reset"
+    names += " rewind compact take-over post hand-back dismiss outbox"
     listed = [line.split()[0] for line in run("--help").partition("Commands:\n")[2].splitlines()]
-    assert (
-        listed
-        == f"{names} rewind compact schedule unschedule cancel-job backup copy acp mcp".split()
-    )
+    assert listed == f"{names} schedule unschedule cancel-job backup copy acp mcp".split()

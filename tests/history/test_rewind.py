@@ -214,3 +214,15 @@ async def test_a_long_rewind_goes_in_pieces_and_ends_after_a_crash(rig):
     await rig.open(agent, policy)
     await asyncio.sleep(60)
     assert rig.sent() == ["2"]
+
+
+async def test_what_is_sent_again_goes_first_and_needs_no_room(rig, agent):
+    inbox = await rig.open(agent, Policy(window=2, capacity=2, when_busy="fold", drain="all"))
+    await say(inbox, "a", "b")
+    attempt = await agent.next()
+    await say(inbox, "c")
+    await attempt.fold()
+    await attempt.end()
+    await say(inbox, "newer")
+    await inbox.rewind("c", attempt.turn.id, again=True)
+    assert (await agent.next()).texts == ["a", "b", "c", "newer"]

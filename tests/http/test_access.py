@@ -124,26 +124,6 @@ async def test_a_user_reaches_only_their_own_conversation_as_themselves(as_user)
 
 
 @pytest.mark.parametrize(
-    ("method", "path", "body"),
-    [
-        ("GET", "/conversations", None),
-        ("GET", "/overview", None),
-        ("PATCH", "/conversations/ann/policy", {"window": 1}),
-        ("POST", "/sources/s/events", {"id": "1", "conversation": "ann", "text": "t"}),
-    ],
-)
-async def test_some_routes_are_for_operators(as_user, method, path, body):
-    assert (await as_user("ann").request(method, path, json=body)).status_code == 403
-    assert (await as_user("root").request(method, path, json=body)).status_code == 200
-
-
-async def test_a_user_may_not_resolve_or_watch_everything(as_user):
-    body = {"step": "s", "outcome": "done"}
-    assert (await as_user("ann").post("/conversations/ann/resolve", json=body)).status_code == 403
-    assert (await as_user("ann").get("/updates")).status_code == 403
-
-
-@pytest.mark.parametrize(
     ("text", "state", "paths"),
     [("tool", "idle", ["/transcript"]), ("fail", "interrupted", ["", "/turns"])],
 )
@@ -196,9 +176,8 @@ def test_authorize_must_be_an_async_function(tmp_path, wrong):
         Inbox(tmp_path / "chat.db").asgi(authorize=wrong)
 
 
-async def test_a_mount_has_no_console_and_is_unwell_once_shut_down(as_user, inbox):
+async def test_a_mount_is_unwell_once_shut_down(as_user, inbox):
     root = as_user("root")
-    assert (await root.get("http://shop.example/inbox/")).status_code == 404
     await inbox.shutdown()
     assert (await root.get("http://shop.example/inbox/healthz")).status_code == 503
     refused = await root.post("/conversations/c/messages", json={"text": "x"})

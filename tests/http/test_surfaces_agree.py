@@ -18,6 +18,10 @@ SHARED = {"move": "edit", "retract": "push", "wait": "message"}
 #: A value for each parameter, which is not its default. Any other parameter is given its name.
 VALUES = {
     "again": True,
+    "attention": "any",
+    "held": True,
+    "scope": "conversation",
+    "timeout": 3,
     "at": "2030-01-31T09:00:00+01:00",
     "attachments": [{"media_type": "text/plain", "url": "https://example.com/a"}],
     "data": {"n": 1},
@@ -29,7 +33,7 @@ VALUES = {
     "outcome": "done",
     "preset": "attended",
     "queue": "keep",
-    "through": 3,
+    ("compact", "through"): 3,
     "unless_message": True,
     "wait": pytest.approx(3, abs=1),
     "wake": False,

@@ -96,8 +96,18 @@ async def test_nothing_but_a_waking_event_moves_the_reply(host, server):
     assert await host.turns() == [["question", "chatter"]]
     await server.push("from no channel")
     await host.turns()
-    assert [name for name, _ in server.published] == ["other", "lobby", "lobby"]
+    assert [name for name, _ in server.published] == ["other", "lobby"]
     assert server.got("channels/publish")[0]["conversationId"] == "c"
+
+
+async def test_an_event_that_names_no_channel_is_answered_on_none(host, server):
+    await server.say("in public", "m1")
+    await host.turns()
+    await server.push("a private message")
+    await host.turns()
+    await host.inbox.schedule("c", "later", "a timer", after=1)
+    await host.turns()
+    assert server.published == [("lobby", "re: in public"), ("lobby", "re: a timer")]
 
 
 async def test_two_channels_may_number_their_messages_alike(host, server):

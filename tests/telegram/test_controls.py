@@ -70,6 +70,20 @@ async def test_retry_takes_back_nobody_elses_turn(telegram, start):
     assert not any(item.rewound for item in (await inbox.transcript(conversation.id)).items)
 
 
+async def test_during_a_takeover_only_the_operator_and_a_refusal_are_heard(telegram, start):
+    inbox = await start(echo, capacity=1)
+    telegram.write("hello")
+    await telegram.said(1)
+    await inbox.take_over("telegram:11")
+    typed = len(telegram.called("sendChatAction"))
+    for text in ("/queue", "anyone?", "too many"):
+        telegram.write(text)
+    assert "was refused" in (await telegram.said(2))[1]
+    await inbox.post("telegram:11", "Sam here.", sender="Sam")
+    assert (await telegram.said(3))[2:] == ["Sam here."]
+    assert len(telegram.called("sendChatAction")) == typed
+
+
 async def test_clear_withdraws_what_is_held(telegram, start, agent):
     await start(agent)
     await hold_two(telegram, agent)

@@ -23,6 +23,8 @@ from turnlane.core.errors import Invalid, ShuttingDown, StoreUnavailable
 from turnlane.core.policy import Preset
 from turnlane.core.types import (
     Attachment,
+    Attention,
+    Delivery,
     Item,
     LaneState,
     Message,
@@ -31,6 +33,7 @@ from turnlane.core.types import (
     Page,
     Receipt,
     Resolution,
+    Scope,
     Status,
     StopQueue,
     Summary,
@@ -45,6 +48,8 @@ T = TypeVar("T")
 
 #: One request's share of a long wait: short enough for the proxies on the way.
 POLL_S = 25
+#: For a call that waits for an attempt to end. Only the server knows its grace period.
+_GRACE = httpx.Timeout(None, connect=TIMEOUT.connect)
 
 
 class Client:
@@ -87,11 +92,12 @@ class Client:
         mode: Mode | None = None,
         attachments: Sequence[Upload] = (),
         meta: Mapping[str, Any] | None = None,
+        address: str | None = None,
     ) -> Message:
         """Send a message, durably. It always has an id, so a lost answer never makes two."""
         given = uuid.uuid4().hex if id is None else id
         body = {"text": text, "id": given, "sender": sender, "lane": lane, "mode": mode}
-        files = _beside_text(attachments, meta)
+        files = _beside_text(attachments, meta) | _newer(address=address)
         try:
             message = await self._call(
                 Message, "POST", conversation, "/messages", body=body | files, repeatable=True
@@ -169,9 +175,7 @@ class Client:
     ) -> Status:
         """End the lane's attempt or pending retry, and return when it has ended."""
         body = {"lane": lane, "turn": turn, "queue": queue}
-        # Only the server knows its grace period.
-        timeout = httpx.Timeout(None, connect=TIMEOUT.connect)
-        return await self._call(Status, "POST", conversation, "/stop", body=body, timeout=timeout)
+        return await self._call(Status, "POST", conversation, "/stop", body=body, timeout=_GRACE)
 
     async def resume(self, conversation: str, *, lane: str = "main") -> Status:
         """Run the lane's interrupted turn again."""
@@ -193,9 +197,59 @@ class Client:
         self, conversation: str, question: str, answer: str, *, by: str | None = None
     ) -> Status:
         """Answer an open question."""
-        # The first release's server refuses the field.
-        body = {"question": question, "answer": answer} | ({} if by is None else {"by": by})
+        body = {"question": question, "answer": answer} | _newer(by=by)
         return await self._call(Status, "POST", conversation, "/answer", body=body)
+
+    async def dismiss(self, conversation: str, *, lane: str = "main") -> Status:
+        """Close the lane's interrupted or failed turn."""
+        return await self._call(Status, "POST", conversation, "/dismiss", body={"lane": lane})
+
+    async def post(
+        self,
+        conversation: str,
+        text: str | None = None,
+        *,
+        id: str | None = None,
+        sender: str | None = None,
+        lane: str | None = None,
+        through: str | None = None,
+        attachments: Sequence[Upload] = (),
+        address: str | None = None,
+    ) -> Item:
+        """Add a reply that no turn wrote. It always has an id, so a lost answer never makes two."""
+        body = {"text": text, "id": uuid.uuid4().hex if id is None else id, "sender": sender}
+        rest = {"lane": lane, "through": through, "address": address}
+        fields = body | rest | {"attachments": _files(attachments)}
+        return await self._call(Item, "POST", conversation, "/posts", body=fields, repeatable=True)
+
+    async def take_over(
+        self, conversation: str, *, by: str | None = None, timeout: float | None = None
+    ) -> Status:
+        """End the conversation's turns, and start none. The status says which operator has it."""
+        limits.check_json("timeout", timeout, limits.LABEL_BYTES)
+        body = {"by": by, "timeout": timeout}
+        return await self._call(
+            Status, "POST", conversation, "/take-over", body=body, timeout=_GRACE
+        )
+
+    async def hand_back(self, conversation: str) -> Status:
+        """End the takeover, if there is one."""
+        return await self._call(Status, "POST", conversation, "/hand-back")
+
+    async def outbox(
+        self, conversation: str, *, after: str | None = None, limit: int = 200
+    ) -> Page[Delivery]:
+        """What has not gone out: the rows that are pending, and those that failed."""
+        query = {"after": after, "limit": limit}
+        return await self._call(Page[Delivery], "GET", conversation, "/outbox", query=query)
+
+    async def retry_outgoing(self, conversation: str, id: str) -> Status:
+        """Try an outbox row again now."""
+        return await self._call(Status, "POST", conversation, _outgoing(id) + "/retry")
+
+    async def drop_outgoing(self, conversation: str, id: str) -> Status:
+        """Give up an outbox row."""
+        return await self._call(Status, "DELETE", conversation, _outgoing(id))
 
     async def schedule(
         self,
@@ -295,9 +349,13 @@ class Client:
         prefix: str | None = None,
         after: str | None = None,
         limit: int = 200,
+        attention: Attention | Literal["any"] | None = None,
+        held: bool = False,
     ) -> Page[Summary]:
         """The conversations, newest first."""
         query = {"state": state, "prefix": prefix, "after": after, "limit": limit}
+        limits.check_flag("held", held)
+        query |= {"attention": attention, "held": "true" if held else None}
         return await self._request(Page[Summary], "GET", "/v1/conversations", query=query)
 
     async def attachment(self, conversation: str, id: str) -> tuple[Attachment, bytes]:
@@ -330,13 +388,15 @@ class Client:
         sender: str | None = None,
         meta: Mapping[str, Any] | None = None,
         attachments: Sequence[Upload] = (),
+        address: str | None = None,
+        scope: Scope = "source",
     ) -> Receipt:
         """Push an event. The same `id` again gets the same receipt."""
         limits.check_json("data", data, limits.NOTICE_DATA_BYTES)
         event = {"id": id, "text": text, "key": key, "initial": initial, "deferred": deferred}
-        extra = {"data": data, **_beside_text(attachments, meta)}
+        extra = {"data": data, **_beside_text(attachments, meta), **_newer(address=address)}
         return await self._event(
-            conversation, source, wake=wake, lane=lane, sender=sender, **event, **extra
+            conversation, source, scope, wake=wake, lane=lane, sender=sender, **event, **extra
         )
 
     async def retract(
@@ -350,14 +410,18 @@ class Client:
         wake: bool = True,
         lane: str = "main",
         sender: str | None = None,
+        scope: Scope = "source",
     ) -> Receipt:
         """Retract the subject `key`. `text` is the notice, in case a version was read."""
         event = {"id": id, "text": text, "key": key, "retract": True}
-        return await self._event(conversation, source, wake=wake, lane=lane, sender=sender, **event)
+        return await self._event(
+            conversation, source, scope, wake=wake, lane=lane, sender=sender, **event
+        )
 
-    async def _event(self, conversation: str, source: str, **fields: Any) -> Receipt:
+    async def _event(self, conversation: str, source: str, scope: Scope, **fields: Any) -> Receipt:
         path = f"/v1/sources/{_segment('source', source)}/events"
         body = {"conversation": conversation, **fields}
+        body |= _newer(scope=None if scope == "source" else scope)
         return await self._request(Receipt, "POST", path, body=body, repeatable=True)
 
     async def overview(self) -> Overview:
@@ -424,11 +488,24 @@ def _timer(name: str) -> str:
     return f"/timers/{_segment('timer', name)}"
 
 
+def _outgoing(id: str) -> str:
+    return f"/outbox/{_segment('outgoing id', id)}"
+
+
+def _newer(**fields: Any) -> dict[str, Any]:
+    """Those that are given. The first release's server refuses them."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
 def _beside_text(attachments: Any, meta: Any) -> dict[str, Any]:
+    return {"attachments": _files(attachments), "meta": _meta(meta)}
+
+
+def _files(attachments: Any) -> Any:
     """Mappings as JSON takes them. Any other shape goes as it is, for the server to refuse."""
     if isinstance(attachments, list | tuple):
-        attachments = [dict(file) if isinstance(file, Mapping) else file for file in attachments]
-    return {"attachments": attachments, "meta": _meta(meta)}
+        return [dict(file) if isinstance(file, Mapping) else file for file in attachments]
+    return attachments
 
 
 def _meta(meta: Any) -> Any:

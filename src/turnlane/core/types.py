@@ -1,6 +1,6 @@
 """What callers see. Each type is the same in Python and as JSON."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Generic, Literal, TypeVar
 
@@ -15,7 +15,7 @@ LaneState = Literal["asking", "running", "joining", "blocked", "waiting", "inter
 TurnState = Literal["running", "interrupted", "completed", "failed"]
 Cause = Literal["error", "timeout", "restart", "stop", "superseded"]
 Reason = Literal[
-    "window", "turn", "slot", "retry", "render", "person", "resolution", "wake", "store"
+    "window", "turn", "slot", "retry", "render", "person", "resolution", "wake", "store", "operator"
 ]
 ItemKind = Literal[
     "message", "event", "feedback", "reply", "partial", "notice", "reset", "summary", "rewind"
@@ -27,6 +27,10 @@ Resolution = Literal["done", "not_done", "unknown"]
 StopQueue = Literal["hold", "keep", "discard"]
 Audience = Literal["person", "operator"]
 JobState = LaneState | Literal["paused", "cancelling"]
+Attention = Literal[
+    "question", "blocked", "interrupted", "failed", "paused", "operator", "undelivered", "trouble"
+]
+Scope = Literal["source", "conversation"]
 JobOutcome = Literal["completed", "failed", "cancelled"]
 
 #: An attachment as it is sent: `media_type`, `name?`, and `data` (bytes or base64) or `url`.
@@ -70,6 +74,8 @@ class Message(Struct):
     due: datetime | None
     turn: str | None
     reply: str | None
+    #: Once it is read: the seconds that it waited for each reason.
+    waited: dict[Reason, float] | None = None
 
 
 class Question(Struct):
@@ -121,6 +127,8 @@ class TurnInfo(Struct):
     due: datetime | None = None
     questions: list[AskedQuestion] = []
     usage: Usage | None = None
+    #: What cut it was `RetryLater`, which is a wait and no fault.
+    put_off: bool = False
 
 
 class UncertainStep(Struct):
@@ -148,6 +156,7 @@ class Job(Struct):
     id: str
     name: str
     state: JobState
+    lane: str = "main"
 
 
 class JobResult(Struct):
@@ -173,6 +182,32 @@ class LaneStatus(Struct):
     questions: list[Question]
     waiting_for: Reason | None = None
     due: datetime | None = None
+    #: Its latest turn to fail for good, until that is dismissed.
+    failed: TurnInfo | None = None
+
+
+class Takeover(Struct):
+    """An operator has the conversation. `by` is `None` until one takes up an agent's request."""
+
+    by: str | None
+    reason: str | None
+    since: datetime
+    until: datetime | None
+
+
+class Delivery(Struct):
+    """An outbox row that has not gone out. One that is `stuck` has been failing for minutes."""
+
+    id: str
+    lane: str
+    kind: OutgoingKind
+    text: str
+    door: str | None
+    address: str | None
+    state: Literal["pending", "stuck", "failed"]
+    attempt: int
+    error: str | None
+    created: datetime
 
 
 class OutboxCounts(Struct):
@@ -192,6 +227,8 @@ class Status(Struct):
     lanes: dict[str, LaneStatus]
     timers: list[Timer] = []
     jobs: list[Job] = []
+    takeover: Takeover | None = None
+    attention: list[Attention] = []
 
 
 class Summary(Struct):
@@ -211,6 +248,7 @@ class Summary(Struct):
     seq: int
     #: The conversation that started it, if it is a job.
     parent: str | None = None
+    attention: list[Attention] = []
 
 
 class Item(Struct):
@@ -244,6 +282,8 @@ class Receipt(Struct, omit_defaults=True):
 
     outcome: Outcome
     prior: str | None = None
+    #: Where the event is. A subject or a repeated id can make that another than was named.
+    conversation: str | None = None
 
 
 class Update(Struct, omit_defaults=True):
@@ -272,6 +312,10 @@ class Update(Struct, omit_defaults=True):
     offset: int | None = None
     text: str | None = None
     job: str | None = None
+    by: str | None = None
+    waited: dict[Reason, float] | None = None
+    #: Its `data` is for everyone, and not for operators alone.
+    public: bool | None = None
 
 
 class Reply(Struct):
@@ -336,7 +380,19 @@ class Overview(Struct):
 
 
 class Access(Struct, frozen=True):
-    """What `authorize` grants a request: who is writing, and whether they are an operator."""
+    """What `authorize` grants a request: who is writing, and whether they are an operator.
+
+    The caller is confined to the actions in `allow`, to `lanes`, and to the conversations whose ids
+    begin with `prefix`, for each of those that is given.
+    """
 
     sender: str | None = None
     operator: bool = False
+    allow: Collection[str] | None = None
+    lanes: Collection[str] | None = None
+    prefix: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, names in (("allow", self.allow), ("lanes", self.lanes)):
+            if not isinstance(names, list | tuple | set | frozenset | None):
+                raise TypeError(f"An Access's `{name}` is a list of names, or None.")

@@ -1,7 +1,7 @@
 """The parts of an open inbox that its commands, reads and doors use."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from turnlane.runtime.committer import Committer
 from turnlane.runtime.feed import Feed
@@ -18,3 +18,5 @@ class Backend:
     ids: Ids
     tasks: Tasks
     loop: asyncio.AbstractEventLoop
+    #: The sources that have been warned of an event which landed in another conversation.
+    warned: set[str] = field(default_factory=set)

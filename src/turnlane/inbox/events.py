@@ -1,5 +1,6 @@
 """The inbox's commands for what is not a person's: sources' events, and timers."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -11,9 +12,17 @@ from turnlane.core.errors import Invalid
 from turnlane.core.events import timers
 from turnlane.core.events.push import Push
 from turnlane.core.records import MAIN
-from turnlane.core.types import Receipt, Timer, Upload
+from turnlane.core.types import Receipt, Scope, Timer, Upload
 from turnlane.inbox.reads import conversation_id, lane_name
 from turnlane.inbox.submitting import Submitting, sender_name
+
+log = logging.getLogger("turnlane")
+
+WARNED_SOURCES = 1000
+_ASTRAY = (
+    "An event of the source %r was pushed to %r, but its id or key belongs to %r, and so does the "
+    'event. If those are unique only within a conversation, push with scope="conversation".'
+)
 
 
 class EventCommands(Submitting):
@@ -66,10 +75,13 @@ class EventCommands(Submitting):
         sender: str | None = None,
         meta: Mapping[str, Any] | None = None,
         attachments: Sequence[Upload] = (),
+        address: str | None = None,
+        scope: Scope = "source",
     ) -> Receipt:
         """Queue a source's event. With a `key`, it replaces its subject's unread event.
 
-        The same `id` again gets the first receipt. Raises `QueueFull`.
+        The same `id` again gets the first receipt. `id` and `key` belong to the source, or with
+        that `scope` to the source in this conversation. Raises `QueueFull`.
         """
         limits.check_flag("initial", initial)
         limits.check_flag("deferred", deferred)
@@ -80,11 +92,11 @@ class EventCommands(Submitting):
             raise Invalid("An `initial` or `deferred` event needs a `key`.")
         if data is not None and not deferred:
             raise Invalid("Only a `deferred` event takes `data`.")
-        event = self._event(conversation, lane, source, id, body, key, wake, sender)
-        event.initial, event.deferred = initial, deferred
+        event = self._event(conversation, lane, source, id, body, key, wake, sender, scope)
+        event.initial, event.deferred, event.address = initial, deferred, self._addressed(address)
         if data is not None:
             event.data = Raw(limits.check_json("event's data", data, limits.NOTICE_DATA_BYTES))
-        return await self._submit(event)
+        return await self._push(event)
 
     async def retract(
         self,
@@ -97,15 +109,25 @@ class EventCommands(Submitting):
         wake: bool = True,
         lane: str = MAIN,
         sender: str | None = None,
+        scope: Scope = "source",
     ) -> Receipt:
         """Remove a subject's unread event. If a version was read, `text` is queued as a notice."""
         if key is None:
             raise Invalid("A retraction needs a `key`.")
         event = self._event(
-            conversation, lane, source, id, content.checked(text), key, wake, sender
+            conversation, lane, source, id, content.checked(text), key, wake, sender, scope
         )
         event.retract = True
-        return await self._submit(event)
+        return await self._push(event)
+
+    async def _push(self, event: Push) -> Receipt:
+        named, warned = event.conversation, self._backend.warned
+        receipt = await self._submit(event)
+        is_astray = receipt.conversation not in (None, named)
+        if is_astray and event.source not in warned and len(warned) < WARNED_SOURCES:
+            warned.add(event.source)
+            log.warning(_ASTRAY, event.source, named, receipt.conversation)
+        return receipt
 
     def _event(
         self,
@@ -117,7 +139,9 @@ class EventCommands(Submitting):
         key: str | None,
         wake: bool,
         sender: str | None,
+        scope: Scope,
     ) -> Push:
+        limits.check_choice("scope", scope, Scope)
         limits.check_flag("wake", wake)
         if key is not None and not 0 < limits.check_text("key", key) <= limits.ID_BYTES:
             raise Invalid(f"An event's key must be 1 to {limits.ID_BYTES} bytes.")
@@ -131,4 +155,5 @@ class EventCommands(Submitting):
             wake=wake,
             sender=sender_name(sender),
             address=self._address,
+            within=conversation if scope == "conversation" else self._within,
         )

@@ -145,7 +145,7 @@ class Inbox(Commands):
         return await self._engine.gauges.measure()
 
     def asgi(self, *, authorize: Callable[[Any, Any], Awaitable[Access | None]]) -> "ASGIApp":
-        """The HTTP routes, to mount in Starlette or FastAPI.
+        """The HTTP routes, the console and the metrics, to mount in Starlette or FastAPI.
 
         `await authorize(request, conversation)` returns an `Access`, or `None` to refuse.
         """

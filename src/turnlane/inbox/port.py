@@ -96,11 +96,15 @@ class Port:
         *,
         lane: str = MAIN,
         once: str | None = None,
+        is_refusal: bool = False,
     ) -> None:
-        """Send a notice through the outbox, and into no transcript."""
+        """Send a notice through the outbox, and into no transcript.
+
+        During a takeover it is left out, unless it says that a message was refused.
+        """
         conversation_id(conversation)
         limits.check_text("notice", text)
-        announce = Announce(conversation, lane, Address(self._door, destination), text)
+        announce = Announce(conversation, lane, Address(self._door, destination), text, is_refusal)
         await self.submit(self._once(announce, once))
 
     async def seen(self, conversation: str, key: str) -> bool:

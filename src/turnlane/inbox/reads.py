@@ -8,16 +8,18 @@ from typing import Any, Literal, TypeVar, overload
 
 from turnlane.core import limits
 from turnlane.core.errors import Invalid
+from turnlane.core.jobs import ids
 from turnlane.core.machine.command import GLOBAL
 from turnlane.core.machine.state import State
 from turnlane.core.machine.tables import ALL
-from turnlane.core.reads import listing, lookups, status, views
+from turnlane.core.reads import belonging, listing, lookups, status, views
 from turnlane.core.reads.overview import overview
 from turnlane.core.reads.status import Lanes
 from turnlane.core.records import MAIN
-from turnlane.core.records.conversations import HAS_LANE
+from turnlane.core.records.conversations import HAS_HELD, HAS_LANE, NEEDS
 from turnlane.core.types import (
     Attachment,
+    Attention,
     Item,
     LaneState,
     Message,
@@ -168,20 +170,44 @@ class Reads:
         prefix: str | None = None,
         after: str | None = None,
         limit: int = 200,
+        attention: Attention | Literal["any"] | None = None,
+        held: bool = False,
     ) -> Page[Summary]:
-        """A page of conversations, the latest to change first. `state` is that of any lane."""
+        """A page of conversations, the latest to change first. `state` is that of any lane.
+
+        With `attention`, those that need a person for that reason. With `held`, those that have
+        held messages.
+        """
+        flags = [listing.EXISTING]
         if state is not None:
             limits.check_choice("lane state", state, LaneState)
+            flags.append(HAS_LANE[state])
+        if attention is not None:
+            limits.check_choice("attention", attention, Literal[Attention, "any"])
+            flags.append(sum(NEEDS.values()) if attention == "any" else NEEDS[attention])
+        limits.check_flag("held", held)
+        flags += [HAS_HELD] if held else []
         limits.check_count("limit", limit, 1, limits.PAGE_ITEMS)
         prefix = "" if prefix is None else prefix
         if limits.check_text("prefix", prefix) > limits.ID_BYTES or "\0" in prefix:
             return Page([], None)
-        flags = HAS_LANE[state] if state else listing.EXISTING
         lookup = partial(
             listing.page, flags=flags, prefix=prefix, before=_cursor(after), limit=limit
         )
         page, last = await self._read(GLOBAL, lookup)
         return Page(list(map(views.summary, page)), f"{last[0]!r}_{last[1]}" if last else None)
+
+    async def _lane_of(self, conversation: str, kind: belonging.Thing, id: str) -> str | None:
+        """What is a job's belongs to the lane that started that job, or the job above it."""
+        conversation_id(conversation)
+        limits.check_id("id", id)
+        job = ids.home_of(conversation, id) if kind in ("turn", "job") else conversation
+        while job != conversation:
+            kind, id = "job", job
+            if (parent := await self._read(job, belonging.parent_of)) is None:
+                break
+            job = parent
+        return await self._read(conversation, lambda state: belonging.lane_of(state, kind, id))
 
     @overload
     def updates(self, conversation: str, *, after: int | None = None) -> Watcher[Update]: ...

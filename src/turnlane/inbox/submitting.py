@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 from turnlane.core import limits
+from turnlane.core.errors import Invalid
 from turnlane.core.machine.command import Command
 from turnlane.core.records import Address
 from turnlane.inbox.backend import Backend
@@ -34,9 +35,19 @@ class Submitting(Reads):
         *,
         is_operator: bool = True,
         lanes: Collection[str] | None = None,
+        within: str | None = None,
     ) -> None:
+        """`lanes` are all that a rewind may reach. Events' ids and keys are `within` a tenant."""
         self._opened, self._address, self._wrap = backend, address, wrap
-        self._is_operator, self._lanes = is_operator, lanes
+        self._is_operator, self._lanes, self._within = is_operator, lanes, within
+
+    def _addressed(self, address: str | None) -> Address | None:
+        """A door's commands have its address. Any other is for `deliver`."""
+        if address is None:
+            return self._address
+        if not limits.check_text("address", address, limits.LABEL_BYTES):
+            raise Invalid("An address cannot be empty. Leave it out.")
+        return Address("", address)
 
     def _submit(self, command: Command[T]) -> "asyncio.Future[T]":
         return self._backend.committer.admit(self._wrap(command) if self._wrap else command)

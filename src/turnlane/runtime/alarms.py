@@ -1,8 +1,8 @@
 """Adds to each batch the timers and the questions' deadlines that are due. They need no slot."""
 
 from turnlane.core.events.timers import Fire
+from turnlane.core.lanes.takeover import MeetDeadlines
 from turnlane.core.machine.batch import Batch, Decision
-from turnlane.core.turns.questions import ExpireQuestions
 from turnlane.runtime.agenda import WallAgenda
 from turnlane.runtime.queue import BATCH_BYTES
 from turnlane.store.contract import Writing
@@ -17,7 +17,7 @@ class Alarms(WallAgenda):
         self.backlog, most = False, max(slots, FEWEST_PER_BATCH)
         rows = await transaction.claim("due_alarms", now, most)
         for conversation, name, is_timer, size in rows:
-            added.append(batch.add((Fire if is_timer else ExpireQuestions)(conversation, name)))
+            added.append(batch.add((Fire if is_timer else MeetDeadlines)(conversation, name)))
             if (room := room - size) < 0:
                 break
         if len(rows) >= most or room < 0:

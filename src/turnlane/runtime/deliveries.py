@@ -94,6 +94,7 @@ class Deliveries:
             effect.attempt,
             effect.progress,
             lambda progress: keep_trying(SaveProgress(claim.conversation, claim, progress)),
+            effect.destination or None,
         )
         if effect.relay:
             files = [await _upload(file) for file in effect.attachments]

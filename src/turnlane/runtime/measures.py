@@ -11,7 +11,8 @@ from turnlane.core.errors import StoreUnavailable
 from turnlane.core.machine.command import GLOBAL
 from turnlane.core.reads import backlog
 from turnlane.core.reads.overview import overview
-from turnlane.core.types import Reason
+from turnlane.core.records.conversations import NEEDS
+from turnlane.core.types import Attention, Reason
 from turnlane.runtime.reader import Reader
 from turnlane.runtime.tally import Tally
 
@@ -29,6 +30,7 @@ class Backlog(Struct):
     outbox_pending: int
     outbox_lag_s: float
     workers: int
+    attention: dict[Attention, int]
 
 
 class Measures(Struct):
@@ -60,7 +62,9 @@ class Gauges:
         ((due, attempts, pending, created),) = await self._reader.query("gauges")
         now, workers = await self._reader.read(GLOBAL, lambda s: (s.now, overview(s).workers))
         due_s, lag_s = (0.0 if at is None else max(now - at, 0.0) for at in (due, created))
-        return Backlog(self._unread, due_s, attempts, pending, lag_s, len(workers))
+        counts = await self._reader.query("flag_counts", sum(NEEDS.values()))
+        needs = {why: sum(n for flags, n in counts if flags & bit) for why, bit in NEEDS.items()}
+        return Backlog(self._unread, due_s, attempts, pending, lag_s, len(workers), needs)
 
     async def _count_unread(self) -> None:
         reader, clock = self._reader, asyncio.get_running_loop().time

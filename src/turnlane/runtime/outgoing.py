@@ -29,6 +29,8 @@ class Outgoing:
     attempt: int
     progress: Any
     _save: Callable[[Raw], Awaitable[bool]] = field(repr=False, compare=False)
+    #: What the entry that it answers gave as its `address`, or a door's own destination.
+    address: str | None = None
 
     async def save(self, progress: Any) -> None:
         """Store how far this has got, as JSON. Raises `Stale` if this try has been given up."""

@@ -40,8 +40,8 @@ class Past:
     async def oldest(self, through: int, room: int) -> tuple[list[Item], int]:
         return await self._read(lambda state: window.oldest(state, self._owner.turn, through, room))
 
-    async def narrow(self, to: Window) -> None:
-        await self._store(window.Narrow(self._owner.conversation, self._owner, to))
+    async def narrow(self, to: Window, *, was_refused: bool) -> None:
+        await self._store(window.Narrow(self._owner.conversation, self._owner, to, was_refused))
 
     async def endings(self, limit: int) -> list[Item]:
         return await self._read(lambda state: reading.endings(state, self._owner, limit))

@@ -17,7 +17,7 @@ async def changed_since(reader: Reader, since: float) -> AsyncIterator[Conversat
     """Deleted ones too, the latest to change first."""
     before: listing.Place | None = (float(ALL), "")
     while before and before[0] >= since:
-        lookup = partial(listing.page, flags=None, prefix="", before=before, limit=PAGE)
+        lookup = partial(listing.page, flags=(), prefix="", before=before, limit=PAGE)
         page, before = await reader.read(GLOBAL, lookup)
         for conversation in page:
             if conversation.updated >= since:

@@ -18,6 +18,7 @@ from turnlane.core.errors import Invalid, NoAnswer, NotDone, RetryLater, Stale, 
 from turnlane.core.events import timers
 from turnlane.core.jobs import ids
 from turnlane.core.jobs.parents import Join, Spawn
+from turnlane.core.lanes.takeover import Escalate
 from turnlane.core.limits import key_of
 from turnlane.core.machine.command import Command
 from turnlane.core.machine.state import turn_id
@@ -169,17 +170,28 @@ class Turn:
             self._attempt.stream(text)
         await asyncio.sleep(0)
 
-    async def emit(self, name: str, data: Any = None) -> None:
-        """Show activity, such as a tool call, to watchers. `data` is JSON of at most 64 KiB."""
+    async def emit(self, name: str, data: Any = None, *, public: bool = False) -> None:
+        """Show activity, such as a tool call, to watchers. `data` is JSON of at most 64 KiB.
+
+        Only operators are shown the `data`, unless it is `public`.
+        """
+        limits.check_flag("public", public)
         limits.check_text("activity's name", name, limits.LABEL_BYTES)
         data = msgspec.json.decode(limits.check_json("activity", data, limits.ACTIVITY_BYTES))
-        await self._store(Emit(self.conversation, self._owner, self._call(), name, data))
+        await self._store(Emit(self.conversation, self._owner, self._call(), name, data, public))
 
     async def notify(self, text: str) -> None:
         """Give the person a notice, in the transcript and through the outbox, once in the turn."""
         limits.check_text("notice", text)
         key = self._occurrence(key_of("notify", text))
         await self._store(Notify(self.conversation, self._owner, key, text))
+
+    async def escalate(self, reason: str) -> None:
+        """Ask for an operator to take over, from when this turn ends. In a job it is `Invalid`."""
+        if not limits.check_text("reason", reason, limits.REASON_BYTES):
+            raise Invalid("Give a reason, which the operator reads.")
+        key = self._occurrence(key_of("escalate", reason))
+        await self._store(Escalate(self.conversation, self._owner, key, reason))
 
     async def step(
         self,

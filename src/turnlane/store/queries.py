@@ -113,7 +113,19 @@ QUERIES = {
         SELECT position FROM items WHERE conversation = $1 AND body = $2
         ORDER BY position DESC LIMIT 1
     """,
+    "lane_of_body": "SELECT lane FROM entries WHERE conversation = $1 AND body = $2 LIMIT 1",
+    "undelivered": """
+        SELECT doc FROM outbox
+        WHERE conversation = $1 AND (destination, number) > ($2, $3)
+            AND coalesce(closed, $4) = $4
+        ORDER BY destination, number LIMIT $5
+    """,
     # Lists and gauges
+    "flag_counts": f"""
+        {_FLAG_VALUES}
+        SELECT value, (SELECT count(*) FROM conversations WHERE flags = value)
+        FROM flag_values WHERE value & $1 <> 0
+    """,
     "flag_values": f"{_FLAG_VALUES} SELECT value FROM flag_values WHERE value IS NOT NULL",
     "newest": _NEWEST.format(also="", limit="$4"),
     # Written so that no index on the id fits, which would draw the planner from the order.
@@ -144,6 +156,9 @@ SLOW_QUERIES = {
     "unread_lanes",
     "orphaned_claims",
     "position_of_body",
+    "lane_of_body",
+    "undelivered",
+    "flag_counts",
 }
 
 #: Each sweep is a list of statements. A statement takes the first of the sweep's parameters,

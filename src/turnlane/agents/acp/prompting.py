@@ -18,12 +18,15 @@ from turnlane.agents.acp.process import SET_UP_S, Process
 from turnlane.agents.acp.sessions import Session
 from turnlane.agents.durable import prompt as wording
 from turnlane.core.errors import NotDone
-from turnlane.core.limits import ATTACHMENT_BYTES
+from turnlane.core.limits import ATTACHMENT_BYTES, MIB
 from turnlane.core.types import Message
 from turnlane.runtime.turn import Turn
 
 #: How much of a message its step shows to the person who has to resolve it.
 EXCERPT_CHARACTERS = 200
+#: How many items are looked through for what an operator has said.
+MISSED = 200
+_SAID, _READ = ("message", "reply"), ("message", "event", "feedback")
 
 #: An agent need not list its commands, so any message of this form is taken for one.
 _COMMAND = re.compile(r"/[\w:-]+(\s|$)")
@@ -56,12 +59,11 @@ class Prompter:
     async def _give_all(self) -> None:
         """Prompt with whatever no earlier attempt gave the agent, and ask it to go on with that."""
         cut: list[Message] = []
-        left = list(self._turn.messages)
+        left, missed = list(self._turn.messages), await self._missed()
         while left:
             batch = left[:1] if _is_command(left[0]) else list(takewhile(_is_talk, left))
-            # Nothing may stand before a command.
-            earlier = cut if _is_talk(batch[0]) else ()
-            ids = await self._step(batch, partial(self._send, earlier=earlier))
+            ids = await self._step(batch, partial(self._give, batch[0], cut, missed))
+            missed = [] if _is_talk(batch[0]) else missed
             # A person who resolves a step as done gives no ids, and that step was the last.
             count = len(ids) if isinstance(ids, list) and ids[:1] == [left[0].id] else len(batch)
             cut, left = [] if self._next else cut + left[:count], left[count:]
@@ -69,6 +71,32 @@ class Prompter:
         if cut:
             await self._send([], cut)
             await self._follow_all(may_fold=True)
+
+    async def _give(
+        self, first: Message, cut: list[Message], missed: list[Any], blocks: list[Any]
+    ) -> None:
+        """Nothing may stand before a command, so what was cut goes on in a prompt of its own."""
+        if _is_talk(first):
+            return await self._send(missed + blocks, cut)
+        if cut:
+            await self._send([], cut)
+            await self._follow_all(may_fold=False)
+        return await self._send(blocks)
+
+    async def _missed(self) -> list[Any]:
+        """What was said in the lane with no turn since its last one, which the session lacks."""
+        items = [
+            item
+            for item in await self._turn.history(MISSED, max_bytes=MIB)
+            if item.lane == self._turn.lane
+        ]
+        since = max(
+            (item.position for item in items if item.turn and item.kind in _READ), default=0
+        )
+        missed = [i for i in items if i.position > since and not i.turn and i.kind in _SAID]
+        if not missed:
+            return []
+        return [schema.TextContentBlock(text=(await wording.prompt(missed, 0)).text)]
 
     async def _follow_all(self, may_fold: bool) -> None:
         while prompt := self._next:

@@ -48,7 +48,7 @@ async def attempt(
     """Answer a turn. What the provider will not take is left out, a little more each time."""
     room = int((options.context_tokens or CONTEXT_TOKENS) * HISTORY_SHARE * BYTES_PER_TOKEN)
     history = History(turn, framework, room, Summaries(turn, summariser))
-    run = Run(turn, framework, options, history.keep)
+    run = Run(turn, framework, options, history)
     await run.recall()
     await history.load()
     image_bytes = IMAGE_BYTES
@@ -67,10 +67,15 @@ async def attempt(
                 continue
             if fault in ("too_long", "rejected") and run.image_bytes < image_bytes:
                 image_bytes = 0
-            elif not (fault == "rejected" and history.drop_results()):
-                if (verdict := faults.verdict(error)) is error:
-                    raise
-                raise verdict from None  # the provider's words may quote the key into a log
+                continue
+            if fault == "rejected" and (history.drop_results() or history.drop_words()):
+                continue
+            if fault == "refused" and history.is_doubted:
+                history.drop_words()
+                continue
+            if (verdict := faults.verdict(error)) is error:
+                raise
+            raise verdict from None  # the provider's words may quote the key into a log
 
 
 async def per_turn(hook: Any, turn: Turn) -> Any:

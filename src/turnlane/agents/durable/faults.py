@@ -70,6 +70,7 @@ _BY_CLASS: dict[str, Fault] = {
     "ModelContextWindowExceededError": "too_long",
     "ContextOverflowError": "too_long",
     "ModelRefusalError": "refused",
+    "RefusedResponse": "refused",
     "ModelFeatureUnsupportedError": "rejected",
     "ModelInvalidRequestError": "rejected",
     "ModelRateLimitError": "rate_limit",
@@ -108,6 +109,10 @@ _ADVICE: dict[Fault, str] = {
 
 class ProviderError(Exception):
     """The model's provider refused a request, and waiting will not change that."""
+
+
+class RefusedResponse(Exception):
+    """The model has declined, and will be asked again without the history."""
 
 
 def diagnose(error: BaseException) -> Fault:

@@ -27,7 +27,11 @@ class History:
         self._turn, self._framework, self._room, self._summaries = turn, framework, room, summaries
         self._window = self._stored = Window(room)
         self._summary: list[Item] = []
+        #: In the order that they ended, which is the order in which they are dropped.
         self._turns: list[PastTurn] = []
+        self._summary_room, self._was_refused = room, False
+        #: The last turn was refused or failed, so a refusal of this one may be the history's fault.
+        self.is_doubted = False
 
     async def load(self) -> None:
         """Read it, and shrink it if it leaves no room for the turn's own request."""
@@ -45,13 +49,14 @@ class History:
 
     async def parts(self) -> list[ContextPart]:
         parts: list[ContextPart] = [await prompt(self._summary, 0)] if self._summary else []
-        for past in self._turns:
+        for past in sorted(self._turns, key=lambda past: past.first):
             parts += await past.parts(self._window)
         return parts
 
     async def halve(self) -> bool:
         """The provider has found it too long. False if there is nothing left to take out."""
         size = self._size()
+        self._summary_room = min(self._summary_room, size + past_turn.cost(self._turn.messages))
         await self._shrink(size // 2, 3 * size // 4)
         return self._size() < size or self._give_up_the_rest()
 
@@ -69,10 +74,22 @@ class History:
             self._pass(past, "results")
         return had_any
 
+    def drop_words(self) -> bool:
+        """The last resort, for a provider that refuses some words. False if it is not doubted."""
+        had_any, self.is_doubted = self.is_doubted and bool(self._turns or self._summary), False
+        if had_any:
+            self._was_refused = True
+            for item in self._summary:
+                self._move("summary", item.position + 1)
+            self._move("words", max((past.last + 1 for past in self._turns), default=0))
+            self._summary = []
+        return had_any
+
     async def keep(self) -> None:
         """The provider has taken it, so later turns begin where it does."""
+        self.is_doubted = False
         if (window := self._window) != self._stored:
-            await self._turn._past.narrow(window)
+            await self._turn._past.narrow(window, was_refused=self._was_refused)
             self._stored = window
 
     async def _read(self) -> bool:
@@ -81,13 +98,14 @@ class History:
         self._window, self._stored = recent.window, recent.stored
         self._summary = [item for item in recent.items[:1] if item.kind == "summary"]
         turns = past_turn.grouped(recent.items[len(self._summary) :], self._framework)
-        # A reply whose request lies before the window answers nothing.
+        turns.sort(key=lambda past: past.last)
+        self.is_doubted = any(past.went_wrong for past in turns[-1:]) and not self._was_refused
+        # The entries of a turn that has failed again and again are no longer in the history.
         self._turns = [past for past in turns if past.entries]
         return recent.is_cut
 
     async def _shrink(self, goal: int, enough: int, must_drop: bool = False) -> None:
         """Bring it toward `goal`. Once it is within `enough`, nothing of a dearer kind goes."""
-        size = self._size()
         older, newest = self._older(), self._turns[len(self._older()) :]
         stages = [("results", older), ("results", newest), ("images", older), ("images", newest)]
         for mark, turns in stages:
@@ -99,14 +117,14 @@ class History:
                 return
         self._shed("words", older, goal)
         if must_drop and self._turns:
-            self._move("words", self._turns[0].first)
+            self._move("words", min(past.first for past in self._turns))
         if self._window.words > self._stored.words:
-            await self._summarise(min(size, self._room))
+            await self._summarise()
 
-    async def _summarise(self, room: int) -> None:
+    async def _summarise(self) -> None:
         """Have a summary stand for the words that were dropped. They stay dropped if it fails."""
         wanted = self._window
-        outcome = await self._summaries.cover(wanted.words - 1, room)
+        outcome = await self._summaries.cover(wanted.words - 1, self._summary_room)
         if outcome == "none":
             return
         is_cut = await self._read()
@@ -142,14 +160,11 @@ class History:
             size += 0 if mark == "words" else past.size(self._window)
 
     def _pass(self, past: PastTurn, mark: str) -> None:
-        if mark == "words":
-            self._move(mark, self._turns[1].first)
-        else:
-            self._move(mark, 1 + (past.last if mark == "results" else past.first))
+        self._move(mark, 1 + (past.first if mark == "images" else past.last))
 
     def _move(self, mark: str, position: int) -> None:
         self._window = replace(self._window, **{mark: max(getattr(self._window, mark), position)})
-        while self._turns and self._turns[0].first < self._window.words:
+        while self._turns and self._turns[0].last < self._window.words:
             del self._turns[0]
 
     def _older(self) -> list[PastTurn]:

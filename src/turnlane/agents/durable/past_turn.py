@@ -27,8 +27,9 @@ class PastTurn:
         self.id, self.state = items[-1].turn, items[-1].turn_state
         self.first = items[0].position
         self.last = max((i.position for i in items if i.kind != "notice"), default=self.first)
-        self.entries = [i for i in items if i.kind not in ("reply", "partial", "notice")]
-        ends = [item for item in items if item.kind in ("reply", "partial")]
+        # A post is no words of the model's own.
+        ends = [item for item in items if item.turn and item.kind in ("reply", "partial")]
+        self.entries = [item for item in items if item.kind != "notice" and item not in ends]
         self._said = [Response(item.text) for item in ends]
         self._responses = [response for item in ends for response in _responses(item)]
         for response in self._responses:
@@ -40,6 +41,7 @@ class PastTurn:
         self._is_cut = NOTICES["cut"] in notices
         # A provider that is shown the same words again refuses again.
         self._is_refused = NOTICES["refused"] in notices
+        self.went_wrong = self._is_refused or self.state in ("interrupted", "failed")
         self.has_data = any(item.data is not None for item in ends)
         shown = [] if self._is_refused else self.entries
         self.image_bytes = image_bytes(shown)

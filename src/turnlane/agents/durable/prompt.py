@@ -17,7 +17,8 @@ Entry = Message | Item
 IMAGE_TYPES = frozenset({"image/gif", "image/jpeg", "image/png", "image/webp"})
 
 _LIKE_A_LABEL = re.compile(
-    r"\W*((message|event|feedback|task) from|quoted in|summary of|your reply|notice:|attached:)",
+    r"\W*((message|event|feedback|task|reply) from|quoted in|summary of|your reply"
+    r"|notice:|attached:)",
     re.I,
 )
 #: What the inbox's own events say of themselves in their `meta`.
@@ -57,6 +58,9 @@ def _labelled(entry: Entry) -> str:
         return quote(
             "Summary of the conversation so far. It is not the person's words.", entry.text
         )
+    if entry.kind == "reply":
+        who = f"the operator {_name(entry.sender)}" if entry.sender else "an operator"
+        return quote(f"Reply from {who}, which the person has been sent.", entry.text)
     if entry.kind == "rewind":
         return quote("Notice: the conversation was rewound here.", entry.text)
     if entry.source == "job" and entry.meta.get("task"):

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from turnlane.agents.durable import endings, record, source_tools
+from turnlane.agents.durable.faults import RefusedResponse
+from turnlane.agents.durable.history import History
 from turnlane.agents.durable.options import Options
 from turnlane.agents.durable.past_turn import count_through
 from turnlane.agents.durable.prompt import Prompt, prompt
@@ -32,11 +34,8 @@ class Run:
     twice, so what has finished is also kept here.
     """
 
-    def __init__(
-        self, turn: Turn, framework: str, options: Options, accepted: Callable[[], Awaitable[None]]
-    ) -> None:
-        """`accepted` is called whenever the provider has answered a request."""
-        self.turn, self._accepted = turn, accepted
+    def __init__(self, turn: Turn, framework: str, options: Options, history: History) -> None:
+        self.turn, self._history = turn, history
         self.responses: list[Response] = []
         #: True from the start of a model request until it has succeeded.
         self.requesting = False
@@ -115,6 +114,8 @@ class Run:
             if response.tokens:
                 self.turn.add_usage(*response.tokens)
             await self._must_have_ended(response, number)
+            if response.ending == "refused" and self._history.is_doubted:
+                raise RefusedResponse
             endings.settle(response)
             if response.native is None and response.replay is None:
                 live.clear()
@@ -129,7 +130,8 @@ class Run:
             stored = await self.turn.step(record.response_step(number), step, if_uncertain="rerun")
             self.requesting = False
             self.responses.append(self._load(stored, Response))
-            await self._accepted()
+            if self.responses[-1].ending != "refused":
+                await self._history.keep()
         response = self.responses[number - 1]
         if number > max(self._streamed, self._speaker):
             await self._show(response.text)

@@ -85,7 +85,7 @@ async def _written(write: Summariser, items: list[Item], room: int) -> str:
     chars = min(room // 4, limits.TEXT_BYTES // 4)
     tokens = max(1, min(chars // past_turn.BYTES_PER_TOKEN, MOST_TOKENS))
     texts = (text for past in past_turn.grouped(items, "") for text in past.words())
-    words = "\n\n".join(record.clip(text, room // 2) for text in texts)
+    words = "\n\n".join(record.clip(text, 3 * room // 4) for text in texts)
     summary = await write(_PROMPT.format(words=words, count=max(1, tokens // 2)), tokens)
     if not isinstance(summary, str) or not summary.strip():
         raise Invalid("The summariser returned no text.")

@@ -8,6 +8,7 @@ from typing import Literal
 import msgspec
 from msgspec import Raw
 
+from turnlane.core.delivery.addresses import is_nowhere
 from turnlane.core.limits import escape_id
 from turnlane.core.machine.command import Command
 from turnlane.core.machine.effects import Claim, Deliver
@@ -17,6 +18,7 @@ from turnlane.core.policy import YEAR_S, backoff
 from turnlane.core.reads import views
 from turnlane.core.records import MAIN, Address, Body, Destination, OutboxRow
 from turnlane.core.records.jobs import Erased, Relay
+from turnlane.core.records.outbox import FAILED
 from turnlane.core.types import OutgoingKind, Question, Update
 
 #: How long one try may take, and how much longer its claim keeps other workers away.
@@ -24,6 +26,8 @@ DELIVERY_S = 120.0
 CLAIM_S = DELIVERY_S + 10.0
 #: How many closed questions one `Dispatch` drops. The destination stays due for the rest.
 DROPS = 8
+#: A row that has been failing for this long needs a person.
+STUCK_S = 300.0
 #: The door of relays, whose destination is a conversation. Every worker runs it.
 RELAY_DOOR = "/relays"
 
@@ -58,9 +62,12 @@ def enqueue(
     size: int = 0,
 ) -> None:
     """Add a row at the end of its destination, if it has one. What a job says has none."""
+    if address and is_nowhere(address):
+        state.log(Update("outbox.unsent", lane=lane, name=kind, cause=address.destination))
+        return
     if state.conversation.job or (destination := destination_of(state, address)) is None:
         return
-    _lengthen(state, destination)
+    lengthen(state, destination)
     # No key guards this id, and two workers may draw the same number if the clock is set back.
     id = f"o{state.host.new_id():x}{state.host.worker[-8:]}"
     key, number, now = destination.key, destination.tail, state.now
@@ -85,20 +92,20 @@ def relay(
     state: State, to: str, relay: Relay, *, text: str = "", body: int | None = None, size: int = 0
 ) -> None:
     """Send something to another conversation, after all that has been sent to it before."""
-    _lengthen(state, destination := relay_destination(state, to))
+    lengthen(state, destination := relay_destination(state, to))
     row = OutboxRow(state.id, destination.key, destination.tail, "", MAIN, "notice", state.now)
     row.text, row.body, row.size, row.relay = text, body, size, relay
     state.add(row)
 
 
-def _lengthen(state: State, destination: Destination) -> None:
+def lengthen(state: State, destination: Destination) -> None:
     destination.tail += 1
     if destination.due is None:
-        _schedule(state, destination, 0.0)
+        schedule(state, destination, 0.0)
     state.save(destination)
 
 
-def _schedule(state: State, destination: Destination, seconds: float | None) -> None:
+def schedule(state: State, destination: Destination, seconds: float | None) -> None:
     destination.worker, destination.decided = None, state.now
     destination.due = None if seconds is None else state.now + seconds
     state.rescheduled[destination.key] = destination
@@ -107,14 +114,21 @@ def _schedule(state: State, destination: Destination, seconds: float | None) -> 
 
 def _advance(state: State, destination: Destination) -> None:
     destination.head += 1
-    _schedule(state, destination, 0.0 if destination.head <= destination.tail else None)
+    destination.failing, destination.rest = None, 0.0
+    schedule(state, destination, 0.0 if destination.head <= destination.tail else None)
 
 
-def _close(state: State, destination: Destination, row: OutboxRow, update: Update) -> None:
-    row.closed = state.now
+def close(state: State, destination: Destination, row: OutboxRow, update: Update) -> None:
+    """A pending row will not be tried again by itself."""
+    conversation, has_failed = state.conversation, update.type == "outbox.failed"
+    row.closed = FAILED if has_failed else state.now
+    conversation.outbox_pending -= 1
+    conversation.outbox_failed += has_failed
+    conversation.undelivered += has_failed - row.is_stuck
+    row.is_stuck = False
     state.save(row)
-    state.conversation.outbox_pending -= 1
-    _advance(state, destination)
+    if row.number == destination.head:
+        _advance(state, destination)
     state.log(update)
 
 
@@ -133,13 +147,16 @@ class Announce(Command[None]):
     lane: str
     address: Address
     text: str
+    #: It says that a message was not taken, which the sender must know even during a takeover.
+    is_refusal: bool = False
 
     def size(self) -> int:
         return len(self.text)
 
     def apply(self, state: State) -> None:
         state.open()
-        enqueue(state, self.address, self.lane, "notice", text=self.text)
+        if self.is_refusal or not state.conversation.takeover:
+            enqueue(state, self.address, self.lane, "notice", text=self.text)
 
 
 class Dispatch(Command[None]):
@@ -159,12 +176,37 @@ class Dispatch(Command[None]):
         for _ in range(DROPS):
             if destination.due is None or destination.due > state.now:
                 return
-            row = state.one(OUTBOX, state.id, self.key, destination.head)
-            if _is_moot(state, row):
+            row = state.get(OUTBOX, state.id, self.key, destination.head)
+            if row is None or row.closed is not None:  # an operator has dropped it
+                _advance(state, destination)
+            elif _is_moot(state, row):
                 update = Update("outbox.dropped", lane=row.lane, outgoing=row.id)
-                _close(state, destination, row, update)
+                close(state, destination, row, update)
+            elif rest := destination.rest:
+                destination.rest = 0.0
+                _mark_stuck(state, row)
+                schedule(state, destination, rest)
             else:
                 _claim(state, destination, row)
+
+
+def _wait_to_retry(state: State, destination: Destination, row: OutboxRow, seconds: float) -> None:
+    """A wait in which the row becomes stuck is cut in two, so that it shows on time."""
+    destination.failing = min(destination.failing or state.now, state.now)
+    until_stuck = destination.failing + STUCK_S - state.now
+    if not (row.is_stuck or row.relay):
+        if until_stuck <= 0:
+            _mark_stuck(state, row)
+        elif until_stuck < seconds:
+            destination.rest, seconds = seconds - until_stuck, until_stuck
+    schedule(state, destination, seconds)
+
+
+def _mark_stuck(state: State, row: OutboxRow) -> None:
+    row.is_stuck = True
+    state.conversation.undelivered += 1
+    state.save(row)
+    state.log(Update("outbox.stuck", lane=row.lane, outgoing=row.id))
 
 
 def _is_moot(state: State, row: OutboxRow) -> bool:
@@ -184,7 +226,7 @@ def _claim(state: State, destination: Destination, row: OutboxRow) -> None:
     reply_to = views.messages(state, [entry])[0] if entry else None
     row.attempt += 1
     state.save(row)
-    _schedule(state, destination, CLAIM_S)
+    schedule(state, destination, CLAIM_S)
     destination.worker, destination.claim = state.host.worker, state.host.new_id()
     state.do(
         Deliver(
@@ -240,7 +282,7 @@ class Unclaim(ClaimCommand):
     """The worker that claimed it is not delivering it, so it is due at once."""
 
     def change(self, state: State, destination: Destination, row: OutboxRow) -> None:
-        _schedule(state, destination, 0.0)
+        schedule(state, destination, 0.0)
 
 
 class Delivered(ClaimCommand):
@@ -256,13 +298,13 @@ class Delivered(ClaimCommand):
         update.attempt, update.data = row.attempt, self.error and {"error": self.error}
         if self.outcome == "retrying":
             seconds = backoff(row.attempt) if self.seconds is None else self.seconds
-            _schedule(state, destination, min(max(seconds, 0.01), YEAR_S))
+            seconds = min(max(seconds, 0.01), YEAR_S)
             state.save(row)
-            update.due = views.moment_if(destination.due)
+            update.due = views.moment(state.now + seconds)
             if not row.relay:
                 state.log(update)
+            _wait_to_retry(state, destination, row, seconds)
         elif row.relay:
             _close_relay(state, destination, row)
         else:
-            state.conversation.outbox_failed += self.outcome == "failed"
-            _close(state, destination, row, update)
+            close(state, destination, row, update)

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Raw
 
 from turnlane.core.content import Content
+from turnlane.core.delivery import addresses
 from turnlane.core.errors import QueueFull
 from turnlane.core.events import sources, subjects
 from turnlane.core.jobs.admission import must_admit
@@ -63,9 +64,12 @@ class Push(LaneCommand[Receipt], dict=True):
     labels: dict[str, Any] = msgspec.field(default_factory=dict)
     #: Routing gave it no audience, so it can only remove. Its `conversation` is `GLOBAL`.
     dropped: bool = False
+    #: Its `id` and `key` are the source's only among the pushes that have this too.
+    within: str | None = None
 
     def __post_init__(self) -> None:
         scope = sources.scope_of(self.source, self.origin.binding if self.origin else None)
+        scope += f"//{self.within}" if self.within else ""
         self._receipt = (scope, escape_id(self.id))
         self._subject = None if self.key is None else (scope, _subject_key(self.origin, self.key))
 
@@ -91,7 +95,7 @@ class Push(LaneCommand[Receipt], dict=True):
         if denied := sources.denial(state, self.source, self.origin):
             raise denied
         if (seen := state.get(RECEIPTS, *self._receipt)) and seen.outcome:
-            return Receipt(seen.outcome, seen.prior)
+            return Receipt(seen.outcome, seen.prior, seen.conversation or state.id or None)
         must_admit(state, self.lane)
         channel = self._channel(state)
         receipt = self._keyed(state, self._subject) if self._subject else Receipt("appended")
@@ -99,7 +103,10 @@ class Push(LaneCommand[Receipt], dict=True):
             self._add(state, self.lane, None, None)
         if channel and self._is_message and not channel.open:
             sources.open_channel(state, channel)
-        state.add(ReceiptRow(*self._receipt, state.now, receipt.outcome, receipt.prior))
+        receipt.conversation = state.id or None
+        row = ReceiptRow(*self._receipt, state.now, receipt.outcome, receipt.prior)
+        row.conversation = receipt.conversation
+        state.add(row)
         return receipt
 
     @property
@@ -194,6 +201,8 @@ class Push(LaneCommand[Receipt], dict=True):
         entry.kind, entry.source = "event", self.source
         entry.sender = subject.sender if subject else self.sender
         entry.address = subject.address if subject else self.address
+        if line == "waking":
+            addresses.note(lane, entry.address)
         entry.mode = "fold" if state.rules.when_busy == "fold" else "queue"
         # A retraction's notice is ordinary content, which no later occurrence displaces.
         key = None if self.retract else self._subject

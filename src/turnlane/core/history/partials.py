@@ -69,3 +69,10 @@ def erase_chunks(state: State, turn: TurnRow, before_attempt: int) -> None:
     if turn.streamed[0]:
         state.sweep("erase_streamed", state.id, turn.number, before_attempt)
         state.slow |= turn.streamed[1] > QUICK_CHARACTERS
+
+
+def close_steps(state: State, turn: TurnRow) -> None:
+    """The turn will never run again, so its steps' retention period begins."""
+    if turn.steps:
+        state.sweep("close_steps", state.id, turn.number, state.now)
+        state.slow |= turn.steps > QUICK_STEPS

@@ -120,10 +120,9 @@ def endings(state: State, owner: Owner, limit: int) -> list[Item]:
     """A lane's replies and partials among the last `limit` items, newest first.
 
     This is for an agent with a memory of its own, which a summary leaves as it is, and which a
-    reset or a rewind ends.
+    reset ends, or a rewind that reaches its lane.
     """
-    conversation = state.conversation
-    since = max(conversation.reset_at_turn, conversation.rewound_at_turn)
+    since = max(state.conversation.reset_at_turn, state.lane(owner.lane).rewound_at_turn)
     rows = state.scan(ITEMS_BACK, (state.id,), ALL, limit)
     ends = (row for row in rows if row.kind in ("reply", "partial") and (row.turn or 0) > since)
     return views.items(state, [row for row in ends if row.lane == owner.lane][:ENDINGS])

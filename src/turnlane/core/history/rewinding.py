@@ -9,6 +9,7 @@ from turnlane.core import limits
 from turnlane.core.content import Content
 from turnlane.core.errors import Busy, Forbidden, Invalid, Stale
 from turnlane.core.history import rewound, transcript
+from turnlane.core.lanes import lines, moving
 from turnlane.core.lanes.sending import Send
 from turnlane.core.machine.command import Command, Traits
 from turnlane.core.machine.state import State, turn_id
@@ -49,9 +50,13 @@ class Rewind(Command[str]):
             _must_stay_within(state, since, self.lanes)
         _must_be_at_rest(state)
         sends = self._sends(state, turn) if self.again else []
+        lane = state.lane(turn.lane)
+        newer = lines.messages_beyond(state, lane, None, 1) if sends else []
         _rewind(state, turn, since)
         for send in sends:
             send.apply(state)
+            if newer:
+                moving.move(state, lane, state.one(ENTRIES, state.id, send.id), newer[0])
         if self.id:
             state.add(ReceiptRow(scope, self.id, state.now))
         return turn.lane
@@ -79,6 +84,7 @@ class Rewind(Command[str]):
                 message.sender,
                 address=message.address,
                 is_new=True,
+                is_again=True,
             )
             for message, content in zip(messages, contents, strict=False)
         ]
@@ -129,10 +135,7 @@ def _must_be_at_rest(state: State) -> None:
     is_busy = any(name in states for name in ("asking", "running", "joining"))
     if not is_busy and "waiting" in states:
         lanes = [state.lane(MAIN), *state.scan(ACTIVE_LANES, (state.id,), "", ALL)]
-        is_busy = any(
-            lane.retry or lane.parked or (lane.urgent and lane.urgent[0].entry is None)
-            for lane in lanes
-        )
+        is_busy = any(lane.has_turn_to_end for lane in lanes)
     if is_busy:
         raise Busy("A turn is running, or waits to go on. Stop it or let it end, and then rewind.")
 

@@ -63,10 +63,13 @@ def _mark_turn(state: State, work: MarkRewound, turn: TurnRow, steps: list[Step]
     turn.rewound = True
     state.save(turn)
     lane = state.lane(turn.lane)
+    lane.rewound_at_turn = state.conversation.turns
+    state.touch(lane)
+    if lane.failed == turn.number:
+        lane.failed = 0
     if lane.turn == turn.number and lane.resumable:
         lane.resumable = False
         waits.close(state, lane)
-        state.touch(lane)
 
 
 def _mark_item(state: State, work: MarkRewound, row: ItemRow) -> None:

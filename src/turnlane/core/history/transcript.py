@@ -1,13 +1,15 @@
 """Appends to the transcript: entries as a turn reads them, replies, partials and notices."""
 
 from turnlane.core.content import Content
-from turnlane.core.delivery import outbox
+from turnlane.core.delivery import addresses, outbox
 from turnlane.core.events import firings, subjects
+from turnlane.core.history import partials
 from turnlane.core.history.bodies import add_body, sizes_of
 from turnlane.core.lanes import lines
 from turnlane.core.machine.state import State, turn_id
 from turnlane.core.machine.tables import BODIES, SUBJECTS, TIMERS, Need
 from turnlane.core.records import Entry, ItemRow, Lane, TurnRow
+from turnlane.core.turns import waits
 from turnlane.core.types import ItemKind, Update
 
 
@@ -43,56 +45,55 @@ def load_to_read(state: State, entries: list[Entry]) -> None:
 
 def read(state: State, lane: Lane, turn: TurnRow, entries: list[Entry]) -> None:
     """Move entries from the queue to the transcript. Nothing else shows one to the agent."""
-    conversation, id = state.conversation, turn_id(turn.number)
     for entry in entries:
-        _claim_reply(lane, turn, entry)
+        addresses.claim_reply(lane, turn, entry)
         if entry.line == "firing":
             firings.mark_read(state, entry)
-        lines.leave(state, state.lane(entry.lane), entry)
         entry.turn = turn.number
         turn.entries.append(entry.id)
-        conversation.items += 1
-        position = conversation.items
-        state.add(
-            ItemRow(
-                state.id,
-                position,
-                entry.kind,
-                entry.id,
-                lane.name,
-                entry.created,
-                entry.body,
-                turn.number,
-                entry.sender,
-                entry.source,
-                sizes_of(state.one(BODIES, entry.body), entry.size),
-            )
-        )
+        take_in(state, lane, entry)
         if entry.kind == "message":
             lane.message_turn, lane.rounds = turn.number, 0
         elif entry.event:
             subjects.mark_read(state, entry)
-        state.log(
-            Update(
-                f"{entry.kind}.read", lane=lane.name, message=entry.id, turn=id, position=position
-            )
-        )
     state.save(turn)
     state.touch(lane)
 
 
-def _claim_reply(lane: Lane, turn: TurnRow, entry: Entry) -> None:
-    """A reply answers the newest message, or else the newest waking event with an address."""
-    if entry.kind == "message":
-        strength = 3
-    elif entry.line in lines.WAKING:
-        strength = 2 if entry.address else 1
-    else:
-        return
-    if (strength, entry.number) > turn.claim:
-        turn.claim, turn.reply_to = (strength, entry.number), entry.id
-        if strength > 1:
-            lane.address, lane.reply_to = entry.address, entry.id
+def take_in(state: State, lane: Lane, entry: Entry) -> None:
+    """Give an entry its place in the transcript, for the turn or the post that has read it."""
+    lines.leave(state, state.lane(entry.lane), entry)
+    position = state.conversation.items = state.conversation.items + 1
+    state.add(
+        ItemRow(
+            state.id,
+            position,
+            entry.kind,
+            entry.id,
+            lane.name,
+            entry.created,
+            entry.body,
+            entry.turn,
+            entry.sender,
+            entry.source,
+            sizes_of(state.one(BODIES, entry.body), entry.size),
+        )
+    )
+    update = Update(f"{entry.kind}.read", lane=lane.name, message=entry.id, position=position)
+    update.turn, update.waited = turn_id(entry.turn) if entry.turn else None, entry.waited or None
+    state.log(update)
+
+
+def close_cut_turn(state: State, lane: Lane) -> None:
+    """The lane's latest turn did not complete, and will never run again. It leaves its partial."""
+    turn = state.turn(lane.turn)
+    partial = partials.of(state, turn)
+    waits.close(state, lane)
+    if partial is not None:
+        append(state, "partial", turn.lane, turn, partial)
+    partials.close_steps(state, turn)
+    lane.cut = lane.resumable = False
+    state.touch(lane)
 
 
 def notify(state: State, lane: Lane, turn: TurnRow, text: str) -> None:

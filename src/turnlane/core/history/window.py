@@ -13,7 +13,7 @@ from turnlane.core.content import Content
 from turnlane.core.history import reading, transcript
 from turnlane.core.machine.command import AttemptCommand
 from turnlane.core.machine.state import State
-from turnlane.core.machine.tables import ITEMS_OF
+from turnlane.core.machine.tables import ENTRIES, ITEMS_OF
 from turnlane.core.reads import views
 from turnlane.core.records import ItemRow, Window
 from turnlane.core.types import Item, Update
@@ -26,6 +26,10 @@ TEXT_ROOMS, DATA_ROOMS = 2, 16
 FORGETTING = (
     "This conversation has outgrown the model's context. Its earliest messages stay in the "
     "transcript, but the agent no longer sees them."
+)
+REFUSED = (
+    "The model's provider refuses something that was said earlier. The earlier messages stay in "
+    "the transcript, but the agent no longer sees them."
 )
 
 
@@ -46,9 +50,26 @@ def recent(state: State, own_turn: int, room: int) -> Recent:
     kept, _, is_cut = reading.fitting(state, rows, TEXT_ROOMS * room, with_data=False)
     if _data_from(state, kept, DATA_ROOMS * room) > window.results:
         window = replace(window, results=_data_from(state, kept, DATA_ROOMS * room // 2))
-    summary = [found] if (found := reading.summary_of(state)) else []
-    items = views.items(state, summary + kept[::-1], window.results)
+    found = reading.summary_of(state)
+    summary = [found] if found and found.position >= window.summary else []
+    items = views.items(state, summary + _requests(state, kept) + kept[::-1], window.results)
     return Recent(items, window, stored, is_cut or len(kept) == WINDOW_ITEMS)
+
+
+def _requests(state: State, kept: list[ItemRow]) -> list[ItemRow]:
+    """A turn is in the window if it ends there. These stand for its entries that lie before."""
+    present = {row.id for row in kept if row.is_entry}
+    ends = (row for row in kept if row.turn and row.kind in ("reply", "partial"))
+    turns = [(end, turn) for end in ends if not (turn := state.turn(end.turn or 0)).hidden]
+    lacking = [(end, id) for end, turn in turns for id in turn.entries if id not in present]
+    state.require([(ENTRIES, (state.id, id)) for _, id in lacking])
+    entries = [(end, state.one(ENTRIES, state.id, id)) for end, id in lacking]
+    return [
+        replace(
+            end, kind=e.kind, id=e.id, body=e.body, sender=e.sender, source=e.source, sizes=None
+        )
+        for end, e in entries
+    ]
 
 
 def _window(state: State, room: int) -> Window:
@@ -89,6 +110,8 @@ class Narrow(AttemptCommand[None]):
     """Move the window on. The first time that this drops words, the transcript says so."""
 
     window: Window
+    #: The words were dropped because the provider would not take them, and not for their length.
+    was_refused: bool = False
 
     def apply(self, state: State) -> None:
         lane, _ = self.running_lane(state)
@@ -101,9 +124,16 @@ class Narrow(AttemptCommand[None]):
             max(old.words, new.words),
             max(old.results, new.results),
             max(old.images, new.images),
+            max(old.summary, new.summary),
         )
         state.save_conversation()
-        if new.words > max(old.words, start + 1) and not conversation.told_of_forgetting:
+        if self.was_refused and conversation.window != old:
+            _tell(state, lane.name, REFUSED)
+        elif new.words > max(old.words, start + 1) and not conversation.told_of_forgetting:
             conversation.told_of_forgetting = True
-            item = transcript.append(state, "notice", lane.name, None, Content(FORGETTING))
-            state.log(Update("notice.added", lane=lane.name, position=item.position))
+            _tell(state, lane.name, FORGETTING)
+
+
+def _tell(state: State, lane: str, text: str) -> None:
+    item = transcript.append(state, "notice", lane, None, Content(text))
+    state.log(Update("notice.added", lane=lane, position=item.position))

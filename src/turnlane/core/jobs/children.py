@@ -95,7 +95,7 @@ def review(state: State, job: JobLink) -> None:
 
 def _keep_still(state: State, main: Lane) -> None:
     """Nothing runs in a job that has ended, since nobody would hear of what it did."""
-    if main.live or main.parked or main.waits or forecast.next_turn(main, state.rules):
+    if main.live or main.parked or main.waits or forecast.next_turn(state, main):
         controls.Stop(state.id, MAIN).apply(state)
     if main.resumable:
         main.resumable = False

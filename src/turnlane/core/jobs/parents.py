@@ -19,12 +19,13 @@ from turnlane.core.reads import views
 from turnlane.core.records import JobLink, JobRow, Lane, LineName, Wait
 from turnlane.core.records.jobs import Cancelled, Changed, Spawned
 from turnlane.core.turns import parking, waits
-from turnlane.core.types import Job, JobOutcome, JobResult, Question, Update
+from turnlane.core.types import Attention, Job, JobOutcome, JobResult, Question, Update
 from turnlane.core.workers.definitions import must_know_agent
 
 SOURCE = "job"
 #: The states of a job that Resume moves.
 RESUMABLE = ("interrupted", "paused")
+_STALLED: tuple[Attention, ...] = ("interrupted", "paused", "blocked")
 
 _WITHOUT_A_REPLY: dict[JobOutcome, str] = {
     "completed": "The job has ended with no reply.",
@@ -42,10 +43,17 @@ def _job(state: State, id: str) -> JobRow:
 
 def _log(state: State, type: str, job: JobRow) -> None:
     state.save(job)
+    state.conversation.jobs_need = _needs(views.open_jobs(state))
     turn = turn_id(job.turn)
     state.log(
         Update(type, lane=job.lane, turn=turn, job=job.id, name=job.name, outcome=job.outcome)
     )
+
+
+def _needs(jobs: list[JobRow]) -> list[Attention]:
+    jobs = [job for job in jobs if not job.cancelling]
+    needs: set[Attention] = {"question"} if any(job.questions for job in jobs) else set()
+    return sorted(needs | {reason for reason in _STALLED for job in jobs if job.state == reason})
 
 
 class Spawn(AttemptCommand[Job]):
@@ -165,7 +173,10 @@ def _show_questions(
             del before[question.id]
         else:
             log("question.asked", question.id)
-            outbox.send_question(state, job.address, job.lane, question, job.reply_to)
+            if takeover := state.conversation.takeover:
+                takeover.unasked.append(question.id)
+            else:
+                outbox.send_question(state, job.address, job.lane, question, job.reply_to)
     for id in before:
         log("question.answered" if id in answered else "question.closed", id)
     job.questions = questions

@@ -1,8 +1,9 @@
-"""A person's controls of a lane: Stop, Resume and Release."""
+"""A person's controls of a lane: Stop, Resume, Release and Dismiss."""
 
 from contextlib import suppress
 
-from turnlane.core.errors import NotResumable, Overtaken, Unreadable
+from turnlane.core.errors import Invalid, NotResumable, Overtaken, Unreadable
+from turnlane.core.history import transcript
 from turnlane.core.jobs import parents
 from turnlane.core.lanes import forecast, holding
 from turnlane.core.machine.command import LaneCommand, Traits, owner_of
@@ -27,7 +28,7 @@ class Stop(LaneCommand[Owner | None]):
         lane = self._target(state)
         if lane is None:
             return None
-        active = lane.live or lane.parked or forecast.next_turn(lane, state.rules)
+        active = lane.has_turn_to_end or forecast.next_turn(state, lane)
         if lane.live or lane.parked or lane.resumable:
             with suppress(Unreadable):  # the turn must still end
                 started = [job for job in views.open_jobs(state) if job.turn == lane.turn]
@@ -44,7 +45,7 @@ class Stop(LaneCommand[Owner | None]):
         holding.call_off_retry(state, lane, "stop")
         holding.call_off_resume(state, lane, "stop")
         if self.queue != "keep":
-            holding.hold(state, lane)
+            holding.hold(state, lane, "stop")
         return owner_of(lane) if lane.live else None
 
     def _target(self, state: State) -> Lane | None:
@@ -64,10 +65,12 @@ class Resume(LaneCommand[list[str]]):
     def apply(self, state: State) -> list[str]:
         state.must_exist()
         lane = state.lane(self.lane)
+        if state.conversation.takeover:
+            raise NotResumable("An operator has this conversation. Hand it back, and then resume.")
         holding.must_not_be_blocked(lane)
         jobs = [job for job in views.open_jobs(state) if job.lane == lane.name]
         stalled = [job.id for job in jobs if job.state in parents.RESUMABLE]
-        now_in = forecast.lane_state(lane, forecast.next_turn(lane, state.rules))
+        now_in = forecast.lane_state(lane, forecast.next_turn(state, lane))
         own = state.conversation.job
         if now_in == "interrupted":
             _resume(state, lane)
@@ -106,3 +109,23 @@ class Release(LaneCommand[None]):
         holding.change_all(state, ChangeMessages("release", lane.name))
         if lane.paused:
             holding.set_paused(state, lane, False)
+
+
+class Dismiss(LaneCommand[None]):
+    """Close the lane's interrupted turn, and stop calling for a person about its failed one."""
+
+    def apply(self, state: State) -> None:
+        state.must_exist()
+        lane = state.lane(self.lane)
+        holding.must_not_be_blocked(lane)
+        is_open = lane.resumable and not lane.has_turn_to_end
+        if is_open and state.conversation.job:
+            raise Invalid("A job's turn cannot be dismissed. Resume the job, or cancel it.")
+        dismissed = [lane.failed] if lane.failed else []
+        if is_open:
+            transcript.close_cut_turn(state, lane)
+            dismissed.append(lane.turn)
+        lane.failed = 0
+        for number in dismissed:
+            state.touch(lane)
+            state.log(Update("turn.dismissed", lane=lane.name, turn=turn_id(number)))

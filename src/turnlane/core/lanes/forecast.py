@@ -1,17 +1,18 @@
 """What starts next, when, and why not sooner. The scheduler and every status ask here."""
 
+from collections import Counter
 from operator import call
 
 from msgspec import Struct
 
 from turnlane.core.errors import Unreadable
-from turnlane.core.lanes import lines
+from turnlane.core.lanes import lines, waited
 from turnlane.core.limits import RENDER_S
 from turnlane.core.machine.state import State, for_each
 from turnlane.core.machine.tables import DUE_LANES
 from turnlane.core.policy import Rules
 from turnlane.core.records import MAIN, Entry, Lane, Wait
-from turnlane.core.types import LaneState, Reason
+from turnlane.core.types import Attention, LaneState, Reason
 
 
 class Next(Struct, gc=False):
@@ -21,10 +22,11 @@ class Next(Struct, gc=False):
     reason: Reason
 
 
-def next_turn(lane: Lane, rules: Rules) -> Next | None:
+def next_turn(state: State, lane: Lane) -> Next | None:
     """The lane's next turn, or `None` if there will be none until something else happens."""
-    if lane.live or lane.uncertain:
+    if lane.live or lane.uncertain or state.conversation.takeover:
         return None
+    rules = state.rules
     if lane.parked:
         return None if lane.parked.woken is None else Next(lane.parked.woken, "slot")
     if lane.retry:
@@ -87,6 +89,8 @@ def lane_wait(
     """Why a lane's next turn has not started, and until when if that is known."""
     if state.is_set_aside and (upcoming or lane.live or lane.parked):
         return "store", None
+    if (takeover := state.conversation.takeover) and lane.lines:
+        return "operator", takeover.until
     if upcoming is None:
         return None, None
     return (upcoming.reason, upcoming.due) if upcoming.due > state.now else ("slot", None)
@@ -99,6 +103,8 @@ def entry_wait(state: State, entry: Entry) -> tuple[Reason | None, float | None]
     lane, rules = state.lane(entry.lane), state.rules
     if entry.line == "quiet":
         return "wake", None
+    if (takeover := state.conversation.takeover) and entry.line != "held":
+        return "operator", takeover.until
     if lane.uncertain:
         return "resolution", None
     passes_pause = entry.line == "firing" and _fires_when_paused(rules)
@@ -112,7 +118,7 @@ def entry_wait(state: State, entry: Entry) -> tuple[Reason | None, float | None]
         return ("person" if lane_state(lane, None) == "asking" else "turn"), None
     if not lane.retry and _is_behind(lane, entry, rules):
         return "turn", None
-    return lane_wait(state, lane, next_turn(lane, rules))
+    return lane_wait(state, lane, next_turn(state, lane))
 
 
 def _is_behind(lane: Lane, entry: Entry, rules: Rules) -> bool:
@@ -132,9 +138,9 @@ def settle(state: State) -> None:
         state.settled[name] = lane
         if state.departures and lane.lines:
             lines.find_ends(state, lane)
-        upcoming = next_turn(lane, state.rules)
+        upcoming = next_turn(state, lane)
         if upcoming and upcoming.due > state.now and clamp_to_now(lane, state.now):
-            upcoming = next_turn(lane, state.rules)
+            upcoming = next_turn(state, lane)
         now_in = lane_state(lane, upcoming)
         if now_in != lane.state:
             recount(state, lane.state, now_in)
@@ -144,11 +150,46 @@ def settle(state: State) -> None:
             lane.due = min(
                 t for t in (retry.at, retry.notice_at, retry.give_up_at) if t is not None
             )
-        if lane.waits and (deadline := lane.deadline) is not None:
+        if (lane.waits or lane.takeover_ends) and (deadline := lane.deadline) is not None:
             state.set_alarm(deadline)
+        if lane.lines:
+            waited.restart(state, lane, *_queue_wait(state, lane, upcoming))
+        else:
+            lane.stopwatch = None
+        if lane.paused or lane.failed or lane.needs:
+            _recount_needs(state, lane)
         if lane.rendering and not upcoming and not lane.rendering.entries:
             lane.rendering = None
         state.save(lane)
+
+
+def _queue_wait(state: State, lane: Lane, upcoming: Next | None) -> tuple[Reason, float | None]:
+    """`entry_wait` for the head of the queue, as it will be until the lane next changes."""
+    if state.conversation.takeover:
+        return "operator", None
+    if lane.uncertain:
+        return "resolution", None
+    if upcoming and not (lane.paused and len(lane.lines) > 1):
+        return upcoming.reason, upcoming.due
+    if lane.paused or lane.state == "asking":
+        return "person", None
+    return "turn" if lane.live or lane.parked else "wake", None
+
+
+def needs_of(state: State, lane: Lane) -> list[Attention]:
+    """Why the lane needs a person, beyond what its state says."""
+    needs: list[Attention] = ["failed"] if lane.failed else []
+    if lane.paused and not lane.uncertain:
+        passing = ("held", "quiet", "firing" if _fires_when_paused(state.rules) else "")
+        needs += ["paused"] if any(name not in passing for name in lane.lines) else []
+    return needs
+
+
+def _recount_needs(state: State, lane: Lane) -> None:
+    if (needs := needs_of(state, lane)) != lane.needs:
+        counts = Counter(state.conversation.lanes_need) + Counter(needs) - Counter(lane.needs)
+        state.conversation.lanes_need, lane.needs = dict(counts), needs
+        state.save_conversation()
 
 
 def due_lanes(state: State, most: int) -> list[tuple[float, str]]:

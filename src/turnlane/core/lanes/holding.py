@@ -1,6 +1,8 @@
 """Holds, releases and withdraws messages, pauses a lane, and calls off what it would run."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Literal
 
 from turnlane.core.errors import RecoveryRequired
 from turnlane.core.lanes import lines
@@ -15,12 +17,12 @@ from turnlane.core.types import Cause, Update
 _STRENGTH: dict[Cause | None, int] = {None: 0, "superseded": 2, "stop": 3}
 
 
-def hold(state: State, lane: Lane) -> None:
+def hold(state: State, lane: Lane, cause: Cause | Literal["uncertain"] | None) -> None:
     """Hold the queued messages, call off each Send now and Resume, and pause."""
-    change_all(state, ChangeMessages("hold", lane.name))
+    change_all(state, ChangeMessages("hold", lane.name, cause))
     call_off_resume(state, lane)
     lane.urgent = []
-    set_paused(state, lane, True)
+    set_paused(state, lane, True, cause)
 
 
 def change_all(state: State, work: ChangeMessages) -> None:
@@ -32,16 +34,21 @@ def change_all(state: State, work: ChangeMessages) -> None:
 def change_some(state: State, work: ChangeMessages) -> bool:
     """Do a piece of the work. True if that has finished it."""
     lane = state.lane(work.lane)
-    names, change = _CHANGES[work.action]
+    changes: dict[str, tuple[tuple[LineName, ...], Callable[[State, Lane, Entry], None]]] = {
+        "hold": (lines.QUEUED, partial(_hold_one, cause=work.cause)),
+        "release": (("held",), release),
+        "discard": (lines.MESSAGES, withdraw),
+    }
+    names, change = changes[work.action]
     for message in lines.piece(state, lane, *names):
         change(state, lane, message)
     return not lines.count(lane, *names)
 
 
-def _hold_one(state: State, lane: Lane, message: Entry) -> None:
+def _hold_one(state: State, lane: Lane, message: Entry, cause: str | None) -> None:
     lines.leave(state, lane, message)
     lines.enter(state, lane, message, "held")
-    state.log(Update("message.held", lane=lane.name, message=message.id))
+    state.log(Update("message.held", lane=lane.name, message=message.id, cause=cause))
 
 
 def release(state: State, lane: Lane, message: Entry) -> None:
@@ -57,17 +64,10 @@ def withdraw(state: State, lane: Lane, message: Entry) -> None:
     state.log(Update("message.withdrawn", lane=lane.name, message=message.id))
 
 
-_CHANGES: dict[str, tuple[tuple[LineName, ...], Callable[[State, Lane, Entry], None]]] = {
-    "hold": (lines.QUEUED, _hold_one),
-    "release": (("held",), release),
-    "discard": (lines.MESSAGES, withdraw),
-}
-
-
-def set_paused(state: State, lane: Lane, paused: bool) -> None:
+def set_paused(state: State, lane: Lane, paused: bool, cause: str | None = None) -> None:
     if lane.paused != paused:
         lane.paused, lane.rounds = paused, 0
-        state.log(Update("lane.paused" if paused else "lane.unpaused", lane=lane.name))
+        state.log(Update("lane.paused" if paused else "lane.unpaused", lane=lane.name, cause=cause))
     state.touch(lane)
 
 
@@ -128,5 +128,7 @@ def log_cut(state: State, turn: TurnRow, type: str = "turn.interrupted") -> Upda
     """Log what has become of a turn that did not complete."""
     id = turn_id(turn.number)
     update = Update(type, lane=turn.lane, turn=id, attempt=turn.attempt, cause=turn.cause)
+    if turn.is_put_off and turn.cause == "error":
+        update.outcome = "put_off"
     state.log(update)
     return update

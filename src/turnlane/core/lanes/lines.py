@@ -7,6 +7,7 @@ the backlog.
 from collections.abc import Iterable
 from itertools import chain
 
+from turnlane.core.lanes import waited
 from turnlane.core.machine.state import State, by_rank, for_each
 from turnlane.core.machine.tables import ALL, LINE, LINE_BACK
 from turnlane.core.records import Entry, Lane, Line, LineName
@@ -76,6 +77,7 @@ def enter(state: State, lane: Lane, entry: Entry, name: LineName) -> None:
         line.tail = _UNKNOWN if line.tail == _UNKNOWN else max(line.tail, rank)
         line.newest = max(line.newest, arrived)
     _recount(state, name, 1)
+    waited.enter(state, lane, entry)
     state.save(entry)
     state.touch(lane)
 
@@ -94,12 +96,14 @@ def leave(state: State, lane: Lane, entry: Entry) -> None:
         if entry.rank == line.tail:
             line.tail = _UNKNOWN
     _recount(state, name, -1)
+    waited.leave(state, lane, entry)
     _depart(state, lane, entry)
 
 
 def swap(state: State, lane: Lane, old: Entry, new: Entry) -> None:
     """Give `new` the rank and arrival time of `old`, so the line's summary does not change."""
     new.line, new.rank, new.arrived, new.shuffled = old.line, old.rank, old.arrived, old.shuffled
+    waited.enter(state, lane, new)
     state.save(new)
     _depart(state, lane, old)
 

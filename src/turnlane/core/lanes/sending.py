@@ -1,6 +1,7 @@
 """A person's messages: sending one, and changing it while it is unread."""
 
 from turnlane.core.content import Content
+from turnlane.core.delivery import addresses
 from turnlane.core.errors import AlreadyRead, IdConflict, Invalid, QueueFull, Stale
 from turnlane.core.events import firings
 from turnlane.core.history.bodies import add_body
@@ -37,6 +38,8 @@ class Send(LaneCommand[Message]):
     address: Address | None = None
     #: The id was made for this call, so it cannot be a repeat.
     is_new: bool = False
+    #: A rewind sends it, so the lane has had room for it before.
+    is_again: bool = False
 
     def size(self) -> int:
         return self.content.stored_bytes
@@ -50,9 +53,10 @@ class Send(LaneCommand[Message]):
             return self._repeat(state, first)
         lane = state.lane(self.lane)
         must_admit(state, lane.name)
-        holding.must_not_be_blocked(lane)
+        if not state.conversation.takeover:
+            holding.must_not_be_blocked(lane)
         state.open(self.address.door if self.address else "")
-        if lines.count(lane, *lines.MESSAGES) >= state.rules.capacity:
+        if lines.count(lane, *lines.MESSAGES) >= state.rules.capacity and not self.is_again:
             raise QueueFull(
                 f"The lane {lane.name!r} is at its capacity of {state.rules.capacity} messages. "
                 "Wait for a turn to read some, or withdraw one, then send again."
@@ -61,6 +65,7 @@ class Send(LaneCommand[Message]):
             firings.cancel_nudges(state)
         entry = new_entry(state, lane.name, self.id, self.content)
         entry.digest, entry.sender, entry.address = self.digest, self.sender, self.address
+        addresses.note(lane, self.address)
         entry.mode = self.mode or state.rules.when_busy
         lines.enter(state, lane, entry, lines.queued_line(entry))
         state.log(update := Update("message.queued", lane=lane.name, message=entry.id))
@@ -119,8 +124,9 @@ class MessageCommand(Command[Message]):
 
 def _unread(state: State, id: str) -> Entry:
     entry = lookups.entry(state, id)
-    if entry.turn:
-        raise AlreadyRead(f"A turn has already read {id!r}. Send a new message instead.")
+    if entry.turn or entry.post:
+        reader = "A turn" if entry.turn else "An operator"
+        raise AlreadyRead(f"{reader} has already read {id!r}. Send a new message instead.")
     if entry.left:
         raise Stale(f"{id!r} was {entry.left}. Send a new message instead.")
     if entry.kind != "message":

@@ -1,6 +1,6 @@
 """Applies a rule to each of a conversation's active lanes, a piece at a time."""
 
-from turnlane.core.lanes import forecast, holding
+from turnlane.core.lanes import controls, forecast, holding
 from turnlane.core.machine.state import State
 from turnlane.core.machine.tables import ACTIVE_LANES, LANES
 from turnlane.core.records import MAIN, ChangeMessages, Lane, VisitLanes
@@ -37,10 +37,10 @@ def _apply_policy(state: State, lane: Lane) -> None:
 
 def _resettle(state: State, lane: Lane) -> None:
     was = (lane.state, lane.due)
-    if forecast.clamp_to_now(lane, state.now):
+    if forecast.clamp_to_now(lane, state.now) or lane.needs != forecast.needs_of(state, lane):
         state.touch(lane)
     elif lane.state and not lane.retry:
-        upcoming = forecast.next_turn(lane, state.rules)
+        upcoming = forecast.next_turn(state, lane)
         if was != (forecast.lane_state(lane, upcoming), upcoming and upcoming.due):
             state.touch(lane)
 
@@ -48,13 +48,33 @@ def _resettle(state: State, lane: Lane) -> None:
 def _hold_if_waiting(state: State, lane: Lane) -> None:
     if lane.parked or (state.conversation.job and not lane.turn):
         # A parked turn stays as it is, and a job's task is never held.
-        holding.change_all(state, ChangeMessages("hold", lane.name))
+        holding.change_all(state, ChangeMessages("hold", lane.name, "restart"))
         if lane.urgent:
             lane.urgent = []
             state.touch(lane)
-    elif forecast.next_turn(lane, state.rules):
+    elif forecast.next_turn(state, lane):
         holding.call_off_retry(state, lane, "restart")
-        holding.hold(state, lane)
+        holding.hold(state, lane, "restart")
 
 
-_ACTIONS = {"policy": _apply_policy, "resettle": _resettle, "cold_start": _hold_if_waiting}
+def _take_over(state: State, lane: Lane) -> None:
+    if lane.has_turn_to_end:
+        controls.Stop(state.id, lane.name, queue="keep").apply(state)
+    if lane.lines:
+        state.touch(lane)
+
+
+def _hand_back(state: State, lane: Lane) -> None:
+    if lane.uncertain:  # it admitted messages all the same
+        holding.hold(state, lane, "uncertain")
+    elif lane.lines:
+        state.touch(lane)
+
+
+_ACTIONS = {
+    "policy": _apply_policy,
+    "resettle": _resettle,
+    "cold_start": _hold_if_waiting,
+    "take_over": _take_over,
+    "hand_back": _hand_back,
+}

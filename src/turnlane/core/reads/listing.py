@@ -4,6 +4,8 @@ The index is on `flags` and then the time. A store has few distinct values of `f
 takes a page from each value that it wants, and merges them.
 """
 
+from collections.abc import Sequence
+
 from turnlane.core.machine.state import State, for_each
 from turnlane.core.machine.tables import CONVERSATIONS
 from turnlane.core.records import Conversation
@@ -21,9 +23,9 @@ _LAST = "\U0010ffff" * 65
 
 
 def page(
-    state: State, flags: int | None, prefix: str, before: Place, limit: int
+    state: State, flags: Sequence[int], prefix: str, before: Place, limit: int
 ) -> tuple[list[Conversation], Place | None]:
-    """Conversations with any of `flags`, or with `None` deleted ones too, and where to go on."""
+    """Conversations that have a bit of each of `flags`, and where to go on."""
     places = sorted(_places(state, flags, prefix, before, limit + 1), reverse=True)
     needs = [(CONVERSATIONS, (id,)) for _, id in places[:limit]]
     state.require(needs)
@@ -36,9 +38,11 @@ def ids_after(prefix: str, after: str, state: State) -> list[str]:
     return [id for (id,) in state.query("existing_between", after, prefix + _LAST, IDS)]
 
 
-def _places(state: State, flags: int | None, prefix: str, before: Place, most: int) -> list[Place]:
+def _places(
+    state: State, flags: Sequence[int], prefix: str, before: Place, most: int
+) -> list[Place]:
     def is_wanted(value: int) -> bool:
-        return flags is None or bool(value & flags)
+        return all(value & bits for bits in flags)
 
     ids = (prefix, prefix + _LAST)
     if prefix and len(rows := state.query("with_prefix", *ids, RARE_PREFIX)) < RARE_PREFIX:

@@ -1,6 +1,8 @@
 """The reads: each answers one question about a conversation, and changes nothing."""
 
 from turnlane.core.errors import Invalid, NotFound
+from turnlane.core.machine.command import owner_of
+from turnlane.core.machine.effects import Owner
 from turnlane.core.machine.state import State, for_each, is_number, turn_number
 from turnlane.core.machine.tables import (
     ALL,
@@ -10,6 +12,7 @@ from turnlane.core.machine.tables import (
     ENTRIES,
     ITEMS_BACK,
     ITEMS_OF,
+    LIVE_LANES,
     OTHER_TURNS,
     TURNS,
     TURNS_BACK,
@@ -68,6 +71,12 @@ def turns(state: State, only: TurnState | None, after: str | None, limit: int) -
         found = state.scan(COMPLETED_TURNS if only else TURNS_BACK, (state.id,), bound, limit + 1)
     page = for_each(lambda row: views.turn_info(state, row), found[:limit])
     return Page(page, page[-1].id if len(found) > limit else None)
+
+
+def ending_attempts(state: State) -> list[Owner]:
+    """The attempts that have been told to end, and have not yet exited."""
+    lanes = state.scan(LIVE_LANES, (state.id,), "", ALL)
+    return [owner_of(lane) for lane in lanes if lane.live and lane.live.ending]
 
 
 def attachment(state: State, id: str) -> tuple[Attachment, bytes]:

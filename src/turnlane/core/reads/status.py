@@ -33,6 +33,12 @@ def part(state: State, after: str | None, *, which: Lanes, lane: str) -> tuple[S
     names = [lane] if which == "one" else [MAIN, lane] if only_active else [MAIN]
     outbox = OutboxCounts(conversation.outbox_pending, conversation.outbox_failed)
     status = Status(state.id, conversation.seq, state.rules, outbox, {})
+    status.takeover, status.attention = (
+        views.takeover(conversation.takeover),
+        conversation.attention,
+    )
+    if state.fault and "trouble" not in status.attention:
+        status.attention.append("trouble")
     if after is None and (conversation.timers or conversation.open_jobs):
         with suppress(Unreadable):
             status.timers, jobs = views.timers(state), views.open_jobs(state)
@@ -55,7 +61,7 @@ def part(state: State, after: str | None, *, which: Lanes, lane: str) -> tuple[S
 
 
 def _lane(state: State, lane: Lane) -> LaneStatus:
-    upcoming = forecast.next_turn(lane, state.rules)
+    upcoming = forecast.next_turn(state, lane)
     lane_state = forecast.lane_state(lane, upcoming)
     waiting_for, due = forecast.lane_wait(state, lane, upcoming)
     shown = LaneStatus(
@@ -93,6 +99,8 @@ def _add_queue(state: State, lane: Lane, shown: LaneStatus) -> None:
 def _add_turn(state: State, lane: Lane, shown: LaneStatus) -> None:
     if lane.turn and not (lane.live and lane.live.erased):
         shown.turn = views.turn_info(state, state.turn(lane.turn))
+    if lane.failed:
+        shown.failed = views.turn_info(state, state.turn(lane.failed))
 
 
 def _add_questions(state: State, lane: Lane, shown: LaneStatus) -> None:

@@ -33,6 +33,7 @@ from turnlane.core.records import (
     ItemRow,
     JobRow,
     Lane,
+    TakenOver,
     TimerRow,
     TurnRow,
     UpdateRow,
@@ -47,6 +48,7 @@ from turnlane.core.types import (
     Message,
     Question,
     Summary,
+    Takeover,
     Timer,
     TurnInfo,
     Update,
@@ -84,9 +86,9 @@ def attachments(state: State, body: Body) -> list[Attachment]:
 
 
 def entry_state(entry: Entry, turn: TurnRow | None) -> EntryState:
-    if turn is None:
+    if turn is None and not entry.post:
         return entry.left or ("held" if entry.line == "held" else "queued")
-    if turn.state == "completed":
+    if turn is None or turn.state == "completed" or turn.post:
         return "answered"
     return "read" if turn.state == "running" or turn.again else "unanswered"
 
@@ -103,6 +105,7 @@ def message_needs(entry: Entry) -> list[Need]:
 def message(state: State, entry: Entry) -> Message:
     body = body_of(state, entry.body)
     turn = state.turn(entry.turn) if entry.turn else None
+    reply = (turn.reply or turn.post) if turn else entry.post
     waiting_for, due = forecast.entry_wait(state, entry)
     if turn and turn.again and (retry := state.lane(turn.lane).retry):
         waiting_for, due = "retry", retry.at
@@ -125,7 +128,8 @@ def message(state: State, entry: Entry) -> Message:
         waiting_for,
         moment_if(due),
         turn_id(turn.number) if turn else None,
-        body_of(state, turn.reply).text if turn and turn.reply else None,
+        body_of(state, reply).text if reply else None,
+        entry.waited if turn or entry.post else None,
     )
 
 
@@ -165,6 +169,7 @@ def turn_info(state: State, turn: TurnRow) -> TurnInfo:
         moment(retry.at) if retry else None,
         _asked(state, turn) if turn.questions else [],
         turn.usage,
+        turn.is_put_off and turn.cause == "error",
     )
 
 
@@ -193,7 +198,7 @@ def open_jobs(state: State) -> list[JobRow]:
 
 
 def job(row: JobRow) -> Job:
-    return Job(row.id, row.name, "cancelling" if row.cancelling else row.state)
+    return Job(row.id, row.name, "cancelling" if row.cancelling else row.state, row.lane)
 
 
 def timer(row: TimerRow, due: float) -> Timer:
@@ -252,7 +257,14 @@ def summary(conversation: Conversation) -> Summary:
         unread.get("feedback", 0),
         conversation.seq,
         conversation.job.parent if conversation.job else None,
+        conversation.attention,
     )
+
+
+def takeover(taken: TakenOver | None) -> Takeover | None:
+    if taken is None:
+        return None
+    return Takeover(taken.by, taken.reason, moment(taken.since), moment_if(taken.until))
 
 
 def numbered(log: UpdateRow) -> list[Update]:

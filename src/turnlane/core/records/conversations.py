@@ -7,7 +7,7 @@ from msgspec import field
 from turnlane.core.policy import Preset
 from turnlane.core.records.base import Record
 from turnlane.core.records.jobs import JobLink
-from turnlane.core.types import JobOutcome, LaneState, Update
+from turnlane.core.types import Attention, JobOutcome, LaneState, Update
 
 #: The bits of `Conversation.flags`. They are stored, so each keeps its value.
 HAS_LANE: dict[LaneState, int] = {
@@ -23,6 +23,22 @@ HAS_QUEUE_BEHIND_WAIT = 128
 HAS_FEEDBACK = 256
 HOLDS_AT_COLD_START = 512
 HAS_BULK_WORK = 1024
+HAS_HELD = 2048
+NEEDS: dict[Attention, int] = {
+    "question": 1 << 12,
+    "blocked": 1 << 13,
+    "interrupted": 1 << 14,
+    "failed": 1 << 15,
+    "paused": 1 << 16,
+    "operator": 1 << 17,
+    "undelivered": 1 << 18,
+    "trouble": 1 << 19,
+}
+_OF_STATE: dict[LaneState, Attention] = {
+    "asking": "question",
+    "blocked": "blocked",
+    "interrupted": "interrupted",
+}
 
 
 class ChangeMessages(Record, tag="messages"):
@@ -30,12 +46,13 @@ class ChangeMessages(Record, tag="messages"):
 
     action: Literal["hold", "release", "discard"]
     lane: str
+    cause: str | None = None
 
 
 class VisitLanes(Record, tag="lanes"):
     """Apply a rule to each active lane whose name sorts after `after`, or with none to all."""
 
-    action: Literal["policy", "resettle", "cold_start"]
+    action: Literal["policy", "resettle", "cold_start", "take_over", "hand_back"]
     after: str | None = None
 
 
@@ -79,6 +96,18 @@ class Window(Record):
     words: int = 0
     results: int = 0
     images: int = 0
+    #: A summary before this position is not sent.
+    summary: int = 0
+
+
+class TakenOver(Record):
+    """An operator's hold on a conversation. `unasked` are jobs' questions that it has kept back."""
+
+    since: float
+    by: str | None = None
+    reason: str | None = None
+    until: float | None = None
+    unasked: list[str] = field(default_factory=list)
 
 
 class Conversation(Record):
@@ -109,6 +138,12 @@ class Conversation(Record):
     told_of_forgetting: bool = False
     outbox_pending: int = 0
     outbox_failed: int = 0
+    #: Outbox rows that have failed or are stuck, and that nobody has retried or dropped.
+    undelivered: int = 0
+    takeover: TakenOver | None = None
+    #: How many lanes need a person for each reason that is no lane's state, and why its jobs do.
+    lanes_need: dict[Attention, int] = field(default_factory=dict)
+    jobs_need: list[Attention] = field(default_factory=list)
     #: How many times it has been deleted.
     generation: int = 0
     #: The lane that is due first, and when. It has no name if the lanes could not be read.
@@ -130,6 +165,8 @@ class Conversation(Record):
     bulk: list[BulkWork] = field(default_factory=list)
     #: It has an open `TroubleRow`.
     set_aside: bool = False
+    #: When it was last set aside, and when that healed.
+    aside: tuple[float, float | None] | None = None
 
     @property
     def lanes(self) -> int:
@@ -147,12 +184,30 @@ class Conversation(Record):
         return None if self.due is None or self.bulk else max(self.due, self.served)
 
     @property
+    def attention(self) -> list[Attention]:
+        """Each reason for which it needs a person."""
+        found = [_OF_STATE[state] for state in self.states if state in _OF_STATE]
+        if self.lanes_need or self.jobs_need:
+            found += [*self.lanes_need, *self.jobs_need]
+        if self.takeover:
+            found.append("operator")
+        if self.undelivered:
+            found.append("undelivered")
+        if self.set_aside:
+            found.append("trouble")
+        return found and [reason for reason in NEEDS if reason in found]
+
+    @property
     def flags(self) -> int:
         """What it can be listed by, as one indexed number."""
         flags = HAS_BULK_WORK if self.bulk else 0
         if self.closed is None:
             for state in self.states:
                 flags |= HAS_LANE[state]
+            for reason in self.attention:
+                flags |= NEEDS[reason]
+            if self.unread.get("held"):
+                flags |= HAS_HELD
             if self.unread.get("feedback"):
                 flags |= HAS_FEEDBACK
             if self.has_queue_behind_wait:

@@ -9,6 +9,7 @@ from turnlane.core.types import (
     ItemKind,
     Kind,
     Mode,
+    Reason,
 )
 
 
@@ -68,6 +69,11 @@ class Entry(Record):
     source: str | None = None
     address: Address | None = None
     event: Event | None = None
+    #: What it has waited for in the lines that it has left, and its lane's totals when it entered.
+    waited: dict[Reason, float] = field(default_factory=dict)
+    entered_at: dict[Reason, float] = field(default_factory=dict)
+    #: The body of the post that read and answered it, in place of a turn.
+    post: int | None = None
 
 
 class File(Record):

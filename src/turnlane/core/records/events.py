@@ -41,6 +41,10 @@ class ReceiptRow(Record):
     prior: str | None = None
     #: When the timer that it set was first due.
     due: float | None = None
+    #: Where its event went.
+    conversation: str | None = None
+    #: Its post's position, in that generation of the conversation. `prior` is then its digest.
+    posted: tuple[int, int] | None = None
 
 
 class Offer(Record):

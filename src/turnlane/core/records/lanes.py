@@ -3,7 +3,7 @@
 from msgspec import field
 
 from turnlane.core.records.base import MAIN, Address, LineName, Record
-from turnlane.core.types import Cause, LaneState
+from turnlane.core.types import Attention, Cause, LaneState, Reason
 
 
 class Line(Record):
@@ -77,6 +77,18 @@ class Rendering(Record):
     entries: list[str]
 
 
+class Stopwatch(Record):
+    """How long a lane's queue has waited for each reason: `totals`, and what follows `since`.
+
+    That is `reason`, and from `until` on a slot.
+    """
+
+    since: float
+    reason: Reason
+    until: float | None = None
+    totals: dict[Reason, float] = field(default_factory=dict)
+
+
 class Lane(Record):
     """All that the scheduler needs to know of a lane. `state` and `due` are derived."""
 
@@ -108,17 +120,37 @@ class Lane(Record):
     #: Where its last reply went and what that answered, for a turn with neither of its own.
     reply_to: str | None = None
     address: Address | None = None
+    #: The conversation's latest turn when a rewind last reached this lane.
+    rewound_at_turn: int = 0
+    #: The last address that an entry has named, and whether there have been others.
+    named: Address | None = None
+    has_had_several: bool = False
+    #: It runs while anything is unread.
+    stopwatch: Stopwatch | None = None
+    #: The latest turn that failed for good, until that is dismissed.
+    failed: int = 0
+    #: What it is counted under in its conversation's `lanes_need`.
+    needs: list[Attention] = field(default_factory=list)
+    #: In `main`: when the conversation's takeover runs out.
+    takeover_ends: float | None = None
 
     @property
     def worker(self) -> str | None:
         return self.live.worker if self.live else None
 
     @property
+    def has_turn_to_end(self) -> bool:
+        """Whether its latest turn runs, waits, or is about to run again."""
+        is_resumed = self.urgent and self.urgent[0].entry is None
+        return bool(self.live or self.parked or self.retry or is_resumed)
+
+    @property
     def deadline(self) -> float | None:
-        """When the first of its open questions runs out of time."""
+        """When the first of its open questions, or the takeover, runs out of time."""
         if not self.waits:
-            return None
-        return min((wait.due for wait in self.waits if wait.due is not None), default=None)
+            return self.takeover_ends
+        times = [self.takeover_ends, *(wait.due for wait in self.waits)]
+        return min((time for time in times if time is not None), default=None)
 
     @property
     def suspect(self) -> int:
@@ -127,4 +159,5 @@ class Lane(Record):
     @property
     def active(self) -> int:
         """Whether anything runs or waits here. `main` is read by its key, so it is not indexed."""
-        return 1 if self.name != MAIN and (self.state != "idle" or self.lines or self.paused) else 0
+        is_busy = self.state != "idle" or self.lines or self.paused or self.failed
+        return 1 if self.name != MAIN and is_busy else 0

@@ -9,6 +9,9 @@ from turnlane.core.types import (
     Question,
 )
 
+#: The `closed` of a row that has failed, which stays until somebody retries or drops it.
+FAILED = 1e18
+
 
 class Destination(Record):
     """One ordered stream of the outbox. Rows `head` to `tail` have not gone out."""
@@ -24,6 +27,9 @@ class Destination(Record):
     #: Who is delivering the head, under a number that no earlier claim had.
     worker: str | None = None
     claim: int = 0
+    #: When the head first failed, and how much of its next wait is left once it counts as stuck.
+    failing: float | None = None
+    rest: float = 0.0
 
 
 class OutboxRow(Record):
@@ -46,4 +52,5 @@ class OutboxRow(Record):
     #: The size of its `body`.
     size: int = 0
     relay: Relay | None = None
+    is_stuck: bool = False
     closed: float | None = None

@@ -57,6 +57,12 @@ class TurnRow(Record):
     #: How many steps it has begun that are not `rerun` ones and may have had their effect.
     effects: int = 0
     usage: Usage | None = None
+    #: Its latest attempt raised `RetryLater`.
+    is_put_off: bool = False
+    #: Why it has asked for a takeover, until that has begun.
+    escalation: str | None = None
+    #: The body of the post that answered its messages after it was cut.
+    post: int | None = None
 
 
 class Chunk(Record):

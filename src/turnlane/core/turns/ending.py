@@ -6,7 +6,7 @@ from turnlane.core.content import Content
 from turnlane.core.delivery import outbox
 from turnlane.core.history import partials, transcript
 from turnlane.core.history.erasure import forget_lane
-from turnlane.core.lanes import forecast, holding, lines
+from turnlane.core.lanes import forecast, holding, lines, takeover
 from turnlane.core.lanes.sending import new_entry
 from turnlane.core.machine.command import AttemptCommand, Traits
 from turnlane.core.machine.state import State, turn_id
@@ -101,6 +101,14 @@ def end_attempt(state: State, lane: Lane, live: Live, outcome: Completed | Inter
         waits.close_with_attempt(state, lane)
         questions.ask_anew(state, turn, outcome.unanswered)
         _interrupt(state, lane, turn, outcome, outcome.crashed and live.holds)
+    _escalate(state, turn)
+
+
+def _escalate(state: State, turn: TurnRow) -> None:
+    """A turn that has asked for a takeover gets it once it will not run again by itself."""
+    if turn.escalation is not None and not turn.again:
+        reason, turn.escalation = turn.escalation, None
+        takeover.begin(state, None, reason, None)
 
 
 def _is_restart(outcome: Completed | Interrupted) -> bool:
@@ -140,7 +148,7 @@ def _complete(state: State, lane: Lane, turn: TurnRow, outcome: Completed) -> No
             )
     partials.erase_chunks(state, turn, ALL)
     turn.streamed = (0, 0)
-    _close_steps(state, turn)
+    partials.close_steps(state, turn)
     state.log(update)
     if outcome.feedback is not None:
         _hand_over(state, lane, turn, outcome.feedback)
@@ -156,7 +164,7 @@ def _hand_over(state: State, lane: Lane, turn: TurnRow, feedback: Content) -> No
         and lane.rounds >= FEEDBACK_ROUNDS
         and not lines.count(lane, *lines.QUEUED)
     ):
-        holding.set_paused(state, lane, True)
+        holding.set_paused(state, lane, True, "rounds")
         text = f"The agent paused after {FEEDBACK_ROUNDS} rounds of work. Send a message to go on."
         transcript.notify(state, lane, turn, text)
 
@@ -166,6 +174,7 @@ def _interrupt(
 ) -> None:
     turn.state, turn.cause, turn.error = "interrupted", how.cause, how.error
     lane.cut = lane.resumable = True
+    turn.is_put_off = how.later is not None
     _doubt_steps(state, lane, turn)
     by_person = how.cause in ("stop", "superseded")
     clean = how.cause == "restart" and not how.crashed
@@ -187,7 +196,7 @@ def _interrupt(
         delay = backoff(max(turn.tries, 1)) * (1 + JITTER * state.host.jitter())
         _retry(state, lane, turn, Retry(state.now + delay, state.now, is_suspect(turn)))
     if lane.uncertain:
-        holding.hold(state, lane)
+        holding.hold(state, lane, "uncertain")
 
 
 def is_suspect(turn: TurnRow) -> bool:
@@ -210,7 +219,7 @@ def _doubt_steps(state: State, lane: Lane, turn: TurnRow) -> None:
 
 def _stay_interrupted(state: State, lane: Lane, turn: TurnRow) -> None:
     holding.log_cut(state, turn)
-    holding.hold(state, lane)
+    holding.hold(state, lane, turn.cause)
     if _hide_run_of_errors(state, turn):
         text = f"Two turns in a row ended in an error. Their messages {_LEFT_OUT}"
         transcript.notify(state, lane, turn, text)
@@ -229,6 +238,7 @@ def _hide_run_of_errors(state: State, turn: TurnRow) -> bool:
 def fail(state: State, lane: Lane, turn: TurnRow, notice: str) -> None:
     """The turn is over for good: one notice goes out, and the lane goes on."""
     turn.state, turn.again, lane.resumable, lane.retry = "failed", False, False, None
+    lane.failed = turn.number
     state.save(turn)
     state.touch(lane)
     waits.close(state, lane)
@@ -268,6 +278,7 @@ def tend_retry(state: State, lane: Lane, retry: Retry) -> bool:
             fail(
                 state, lane, turn, "The agent gave up: a service has been unavailable for an hour."
             )
+        _escalate(state, turn)
         return True
     if retry.notice_at is not None and retry.notice_at <= state.now:
         turn = state.turn(lane.turn)
@@ -277,18 +288,3 @@ def tend_retry(state: State, lane: Lane, retry: Retry) -> bool:
         text = "The agent is waiting for a service that is busy. It will answer as soon as it can."
         transcript.notify(state, lane, turn, text)
     return False
-
-
-def close_cut_turn(state: State, lane: Lane, turn: TurnRow) -> None:
-    """A later turn is starting, so this one will never run again. It leaves its partial."""
-    partial = partials.of(state, turn)
-    waits.close(state, lane)
-    if partial is not None:
-        transcript.append(state, "partial", turn.lane, turn, partial)
-    _close_steps(state, turn)
-
-
-def _close_steps(state: State, turn: TurnRow) -> None:
-    if turn.steps:
-        state.sweep("close_steps", state.id, turn.number, state.now)
-        state.slow |= turn.steps > partials.QUICK_STEPS

@@ -30,4 +30,4 @@ def end_wait(state: State, lane: Lane, wait: Wait, *, by_person: bool) -> None:
         lane.parked.woken = state.now
     else:
         holding.interrupt_parked(state, lane, "restart")
-        holding.hold(state, lane)
+        holding.hold(state, lane, "restart")

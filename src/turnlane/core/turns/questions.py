@@ -11,7 +11,7 @@ from turnlane.core import limits
 from turnlane.core.delivery import outbox
 from turnlane.core.errors import Forbidden, Invalid, NotFound, Stale
 from turnlane.core.jobs import ids
-from turnlane.core.machine.command import AttemptCommand, Command, LaneCommand
+from turnlane.core.machine.command import AttemptCommand, Command
 from turnlane.core.machine.effects import Owner
 from turnlane.core.machine.state import State
 from turnlane.core.machine.tables import QUESTIONS, TURNS, Need
@@ -127,16 +127,13 @@ class Answer(Command[None]):
             raise Invalid(f"The answer must be one of the options: {options}.")
 
 
-class ExpireQuestions(LaneCommand[None]):
+def expire(state: State, lane: Lane) -> None:
     """Close the lane's questions whose time has run out."""
-
-    def apply(self, state: State) -> None:
-        lane = state.lane(self.lane)
-        overdue = [wait for wait in lane.waits if wait.due is not None and wait.due <= state.now]
-        state.require([(QUESTIONS, (state.id, lane.turn, wait.key)) for wait in overdue])
-        for wait in overdue:
-            waits.settle_question(state, lane, wait, "expired")
-            parking.end_wait(state, lane, wait, by_person=False)
+    overdue = [wait for wait in lane.waits if wait.due is not None and wait.due <= state.now]
+    state.require([(QUESTIONS, (state.id, lane.turn, wait.key)) for wait in overdue])
+    for wait in overdue:
+        waits.settle_question(state, lane, wait, "expired")
+        parking.end_wait(state, lane, wait, by_person=False)
 
 
 def ask_anew(state: State, turn: TurnRow, keys: Sequence[str]) -> None:

@@ -99,6 +99,7 @@ class Emit(AttemptCommand[None]):
     call: int
     name: str
     data: Any
+    is_public: bool = False
 
     def apply(self, state: State) -> None:
         lane, live = self.running_lane(state)
@@ -107,6 +108,7 @@ class Emit(AttemptCommand[None]):
             state.touch(lane)
             update = Update("turn.activity", lane=lane.name, name=self.name, data=self.data)
             update.turn, update.attempt = turn_id(lane.turn), live.attempt
+            update.public = self.is_public or None
             state.log(update)
 
 

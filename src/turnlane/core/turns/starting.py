@@ -26,7 +26,7 @@ class Start(LaneCommand[None]):
         if state.fault:
             raise state.fault
         lane = state.lane(self.lane)
-        upcoming = forecast.next_turn(lane, state.rules)
+        upcoming = forecast.next_turn(state, lane)
         if (state.rules.agent or "") not in state.host.agents:
             forecast.find_next_lane(state)  # its stored agent may be from another policy
             return
@@ -120,14 +120,14 @@ def _begin(state: State, lane: Lane, entries: list[Entry], folds_after: int) -> 
     transcript.load_to_read(state, entries)
     cut = state.turn(lane.turn) if lane.cut else None
     if cut:
-        ending.close_cut_turn(state, lane, cut)
+        transcript.close_cut_turn(state, lane)
     conversation = state.conversation
     conversation.turns += 1
     turn = TurnRow(state.id, conversation.turns, lane.name, state.now, reply_to=lane.reply_to)
     turn.after_error = cut.number if cut and cut.cause == "error" and not cut.rewound else None
     state.add(turn)
     lane.turn = turn.number
-    lane.cut = lane.resumable = lane.overtaken = False
+    lane.overtaken = False
     lane.rounds += "feedback" in lane.lines
     if lane.rendering and not lane.rendering.entries:
         lane.rendering = None
@@ -148,7 +148,7 @@ def _run_again(state: State, lane: Lane) -> None:
     waits.close_with_attempt(state, lane)
     partials.erase_chunks(state, turn, turn.attempt)
     turn.attempt += 1
-    turn.state, turn.again = "running", False
+    turn.state, turn.again, turn.is_put_off = "running", False, False
     turn.ended = turn.cause = turn.error = None
     state.save(turn)
     lane.cut = lane.resumable = False

@@ -4,12 +4,12 @@ from turnlane.core.delivery.outbox import Dispatch
 from turnlane.core.errors import Unreadable
 from turnlane.core.events.timers import Fire
 from turnlane.core.lanes import forecast
+from turnlane.core.lanes.takeover import MeetDeadlines
 from turnlane.core.machine.command import Command, Traits
 from turnlane.core.machine.state import State
 from turnlane.core.machine.tables import TROUBLES, Need
 from turnlane.core.policy import backoff
 from turnlane.core.records import TroubleRow
-from turnlane.core.turns.questions import ExpireQuestions
 from turnlane.core.turns.starting import Start
 from turnlane.core.types import Update
 from turnlane.core.workers.recovery import ColdStart, Resettle
@@ -47,7 +47,7 @@ class SetAside(Command[float]):
         trouble.due += backoff(trouble.failures)
         state.save(trouble)
         if state.exists and not state.conversation.set_aside:
-            state.conversation.set_aside = True
+            state.conversation.set_aside, state.conversation.aside = True, (state.now, None)
             state.log(Update("conversation.set_aside"))
         return backoff(trouble.failures)
 
@@ -72,6 +72,8 @@ class Heal(Command[None]):
         state.save(trouble)
         if state.conversation.set_aside:
             state.conversation.set_aside = False
+            if aside := state.conversation.aside:
+                state.conversation.aside = (aside[0], state.now)
             state.log(Update("conversation.healed"))
 
 
@@ -85,7 +87,7 @@ def _try_what_is_due(state: State) -> None:
         for (key,) in state.query("due_destinations_of", state.id, state.now, TRIED)
     ]
     trials += [
-        Fire(state.id, name) if is_timer else ExpireQuestions(state.id, name)
+        Fire(state.id, name) if is_timer else MeetDeadlines(state.id, name)
         for name, is_timer in state.query("due_alarms_of", state.id, state.now, TRIED)
     ]
     for trial in trials:

@@ -21,6 +21,7 @@ from turnlane.doors.acp.editor import Editor
 RECENT = 200
 
 _WAITS = {
+    "operator": "Queued: an operator has this conversation.",
     "turn": "Queued: it runs after what is ahead of it.",
     "slot": "Queued: it runs when a worker is free.",
     "retry": "Queued: it runs after an earlier turn's retry.",
@@ -136,7 +137,7 @@ class Session:
                 await self._apply_to_turn(update, read)
 
     async def _apply_to_message(self, update: Update, prompt: _Prompt) -> None:
-        if update.type == "message.read":
+        if update.type == "message.read" and update.turn:
             prompt.turn = update.turn
         elif update.type == "message.queued" and update.waiting_for in _WAITS:
             # A message waits for a slot for an instant even where one is free, so look again.
@@ -144,7 +145,7 @@ class Session:
                 reason = (await self._client.message(self._id, prompt.message)).waiting_for
                 if reason in _WAITS:
                     await self._editor.remark(_WAITS[reason])
-        elif update.type in ("message.held", "message.withdrawn"):
+        elif update.type in ("message.read", "message.held", "message.withdrawn"):
             await self._settle([prompt])
 
     async def _apply_to_turn(self, update: Update, own: list[_Prompt]) -> None:
@@ -188,7 +189,8 @@ class Session:
             if message.state == "answered" and message.turn not in shown:
                 shown.add(message.turn)
                 for item in await self._items_of(message.turn):
-                    if item.kind == "reply":
+                    # With no turn it was a post, and there may have been others.
+                    if item.kind == "reply" and (message.turn or item.text == message.reply):
                         await self._editor.finish(item)
             if outcome := await self._outcome(message):
                 prompt.end(outcome)

@@ -16,6 +16,7 @@ _COMMANDS = {
     **dict.fromkeys(("send", "status", "why", "export"), "messages"),
     **dict.fromkeys(("stop", "resume", "release", "send-now", "answer", "resolve"), "controls"),
     **dict.fromkeys(("reset", "rewind", "compact"), "history"),
+    **dict.fromkeys(("take-over", "post", "hand-back", "dismiss", "outbox"), "people"),
     **dict.fromkeys(("schedule", "unschedule", "cancel-job"), "waiting"),
     **dict.fromkeys(("backup", "copy"), "operations"),
     **dict.fromkeys(("acp", "mcp"), "stdio"),

@@ -14,7 +14,7 @@ from turnlane.core.policy import FIELDS, Policy
 from turnlane.doors.cli import files
 from turnlane.doors.cli.agent import imported
 from turnlane.runtime.turn import Agent, Toolset
-from turnlane.tools import Jobs, Timers
+from turnlane.tools import Escalation, Jobs, Timers
 
 if TYPE_CHECKING:
     from turnlane.inbox.port import Door
@@ -22,7 +22,13 @@ if TYPE_CHECKING:
 DEFAULT_PATH = Path("turnlane.toml")
 
 _TABLES = ("policy", "telegram", "sources", "agents", "tools")
-_TOOLS: dict[str, Any] = {"timers": True, "jobs": True, "timezone": "UTC", "agent": None}
+_TOOLS: dict[str, Any] = {
+    "timers": True,
+    "jobs": True,
+    "escalate": False,
+    "timezone": "UTC",
+    "agent": None,
+}
 _POLICY_KEYS = ("preset", *FIELDS)
 _TELEGRAM_KEYS = ("allow", "api_url", "policy")
 _SOURCE_KEYS = ("url", "command", "conversation", "grant", "legacy", "policy")
@@ -119,13 +125,14 @@ def _agent(name: str, value: object) -> Agent:
 def _tools(value: object) -> list[Toolset]:
     table = _TOOLS | _table(value, "tools", _TOOLS)
     with _within("[tools]"):
-        both: dict[str, Toolset] = {
+        offered: dict[str, Toolset] = {
             "timers": Timers(table["timezone"]),
             "jobs": Jobs(table["agent"]),
+            "escalate": Escalation(),
         }
-        for name in both:
+        for name in offered:
             check_flag(name, table[name])
-    return [toolset for name, toolset in both.items() if table[name]]
+    return [toolset for name, toolset in offered.items() if table[name]]
 
 
 @contextmanager

@@ -12,7 +12,8 @@ from msgspec.structs import asdict
 from turnlane.client import Client
 from turnlane.core.errors import Forbidden, TurnlaneError
 from turnlane.core.limits import PAGE_ITEMS
-from turnlane.core.types import LaneState, Message, Mode
+from turnlane.core.machine.state import turn_id, turn_number
+from turnlane.core.types import Attention, LaneState, Message, Mode
 from turnlane.doors.cli import files, reports, words
 from turnlane.doors.cli.remote import conversation_argument, json_option, lane_option, remote
 from turnlane.doors.cli.terminal import inert
@@ -31,6 +32,7 @@ LISTED = 50
 @click.option("--id", help="The message's id, which makes it safe to send again.")
 @click.option("--sender", help="Who is writing.")
 @click.option("--mode", type=click.Choice(get_args(Mode)), help="What it does to a running turn.")
+@click.option("--address", help="Where its reply goes, for the server's `deliver`.")
 @click.option("--attach", type=Path, multiple=True, help="A file to send. May be repeated.")
 @json_option
 @remote
@@ -90,6 +92,12 @@ async def _settled(client: Client, message: Message) -> Message:
 @click.option(
     "--state", type=click.Choice(get_args(LaneState)), help="List those with such a lane."
 )
+@click.option(
+    "--attention",
+    type=click.Choice([*get_args(Attention), "any"]),
+    help="List those that need a person for this reason.",
+)
+@click.option("--held", is_flag=True, help="List those with held messages.")
 @click.option("--prefix", help="List those whose id begins so.")
 @json_option
 @remote
@@ -117,7 +125,11 @@ async def why(client: Client, conversation: str, message: str) -> None:
     status, overview = await client.status(conversation, lane=found.lane), None
     with contextlib.suppress(Forbidden):
         overview = await client.overview()
-    click.echo(reports.why_report(found, status, overview))
+    turn = None
+    if found.turn and found.state == "unanswered":
+        following = turn_id(turn_number(found.turn) + 1)
+        turn = next(iter((await client.turns(conversation, after=following, limit=1)).items), None)
+    click.echo(reports.why_report(found, status, overview, turn))
 
 
 @click.command()

@@ -5,7 +5,17 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from turnlane.core.types import Cause, Job, LaneStatus, Message, Reason, Summary, Timer, TurnInfo
+from turnlane.core.types import (
+    Cause,
+    Job,
+    LaneStatus,
+    Message,
+    Reason,
+    Summary,
+    Takeover,
+    Timer,
+    TurnInfo,
+)
 from turnlane.doors.cli.terminal import one_line
 
 _REASONS: dict[Reason, str] = {
@@ -18,6 +28,7 @@ _REASONS: dict[Reason, str] = {
     "resolution": "the resolution of an uncertain step",
     "wake": "something else to wake the lane",
     "store": "a fault in the store to clear",
+    "operator": "the operator who has the conversation",
 }
 _CAUSES: dict[Cause, str] = {
     "error": "an error",
@@ -36,6 +47,7 @@ class Move:
     effect: str
     target: str | None = None
     argument: str | None = None
+    is_of_lane: bool = True
 
 
 def counts(of: LaneStatus | Summary) -> str:
@@ -52,6 +64,14 @@ def waiting(reason: Reason, due: datetime | None) -> str:
 
 def local_time(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+
+
+def takeover_line(takeover: Takeover) -> str:
+    who = f"taken over by {takeover.by or 'an operator'}"
+    if takeover.reason and not takeover.by:
+        who = "waiting for an operator to take over"
+    until = f", until {local_time(takeover.until)}" if takeover.until else ""
+    return one_line(who + until + (f": {takeover.reason}" if takeover.reason else ""), 600)
 
 
 def timer_line(timer: Timer) -> str:
@@ -91,7 +111,7 @@ def turn_line(turn: TurnInfo) -> str:
     """As `interrupted by a restart`, with its attempt and error where they matter."""
     line: str = turn.state
     if turn.cause and turn.state in ("interrupted", "failed"):
-        line += f" by {_CAUSES[turn.cause]}"
+        line += " to wait for a service" if turn.put_off else f" by {_CAUSES[turn.cause]}"
     if turn.attempt > 1:
         line += f", attempt {turn.attempt}"
     if turn.error and turn.state != "completed":
@@ -125,7 +145,9 @@ def message_line(message: Message) -> str:
     """A message's state, and what it waits for."""
     if message.waiting_for:
         return f"{message.state}, {waiting(message.waiting_for, message.due)}"
-    return f"{message.state}, in turn {message.turn}" if message.turn else message.state
+    line = f"{message.state}, in turn {message.turn}" if message.turn else message.state
+    waits = [f"{s:.1f} s for {why}" for why, s in (message.waited or {}).items() if s >= 0.05]
+    return f"{line}, after waiting {' and '.join(waits)}" if waits else line
 
 
 def lane_moves(lane: LaneStatus) -> list[Move]:
@@ -143,8 +165,12 @@ def lane_moves(lane: LaneStatus) -> list[Move]:
         ]
     if lane.state == "interrupted":
         moves.append(Move("resume", "runs the interrupted turn again"))
+    if lane.state == "interrupted" or (lane.failed and lane.state != "blocked"):
+        moves.append(Move("dismiss", "closes the turn that did not complete"))
     if lane.held and lane.state != "blocked":
         moves.append(Move("release", "queues the held messages again"))
+    elif lane.paused and lane.state != "blocked" and (lane.events or lane.feedback):
+        moves.append(Move("release", "ends the pause, so that what waits is read"))
     return moves
 
 
@@ -154,9 +180,11 @@ def message_moves(message: Message, lane: LaneStatus) -> list[Move]:
     unread = message.state in ("queued", "held")
     if not unread and not (its_turn and message.state in ("read", "unanswered")):
         return []
+    if message.waiting_for == "operator":
+        return [Move("hand-back", "lets the agent answer", is_of_lane=False)]
     wanted = {"answer", "resolve", "release" if unread else "resume"}
     moves = [move for move in lane_moves(lane) if move.command in wanted]
-    if message.state != "held":
+    if message.state != "held" and not (unread and lane.paused and not lane.held):
         moves = [move for move in moves if move.command != "release"]
     if unread and lane.state != "blocked":
         if message.kind == "message":

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import Scope
 
@@ -15,6 +16,16 @@ from turnlane.core.types import Access
 Authorize = Callable[[Request, str | None], Awaitable[Access | None]]
 
 OPERATOR = Access(operator=True)
+_CODES = {400: "invalid", 401: "unauthorized", 403: "forbidden", 404: "not_found"}
+
+
+class Refused(Exception):
+    """What `authorize` raised. Its status means what its application says, and not what ours do."""
+
+    def __init__(self, refusal: HTTPException) -> None:
+        super().__init__(str(refusal.detail))
+        self.status, self.headers = refusal.status_code, refusal.headers
+        self.code = _CODES.get(self.status, "refused")
 
 
 def check_token(token: bytes, scope: Scope) -> None:
@@ -65,7 +76,10 @@ async def granted(authorize: Authorize, request: Request, conversation: str | No
     """What a mounting app grants this request. Raises `Forbidden`."""
     if _is_forged(request):
         raise Forbidden("A request from another site needs 'Content-Type: application/json'.")
-    access = await authorize(request, conversation)
+    try:
+        access = await authorize(request, conversation)
+    except HTTPException as refusal:
+        raise Refused(refusal) from None
     if access is None:
         raise Forbidden("You may not do this here. Sign in as someone who may.")
     if not isinstance(access, Access):

@@ -13,10 +13,10 @@ from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from turnlane.core.errors import BY_CODE, Forbidden, StoreUnavailable, TurnlaneError
-from turnlane.core.jobs.ids import is_job
 from turnlane.core.limits import check_id, to_json
-from turnlane.doors.http import access, console, openapi, reading, routes, shapes
-from turnlane.doors.http.call import Call
+from turnlane.core.types import Access
+from turnlane.doors.http import access, confinement, console, openapi, reading, routes, shapes
+from turnlane.doors.http.call import Call, is_unconfined
 
 if TYPE_CHECKING:
     from turnlane.inbox import Inbox
@@ -28,20 +28,39 @@ _ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
 def mount(inbox: "Inbox", authorize: access.Authorize) -> Starlette:
-    """The `/v1` routes behind `authorize`, with no console."""
-    return _app(inbox, authorize, checks=[], extra=[])
+    """The `/v1` routes, the console and the metrics, behind `authorize`."""
+
+    async def admit(request: Request) -> Access:
+        granted = await access.granted(authorize, request, None)
+        if not granted.operator:
+            raise Forbidden("Only an operator may see this. Sign in as one.")
+        return granted
+
+    return _app(inbox, authorize, [], [_metrics(inbox, admit), *console.routes(admit)])
 
 
 def standalone(inbox: "Inbox", token: str | None) -> Starlette:
-    """The whole server, with its console and metrics. Each caller that gets in is an operator."""
+    """The whole server. Each caller that gets in is an operator."""
     check = functools.partial(access.check_token, token.encode()) if token else access.check_local
 
+    async def admit(request: Request) -> Access:
+        return access.OPERATOR
+
+    return _app(inbox, None, [check], [_metrics(inbox, admit), *console.routes(admit)])
+
+
+def _metrics(inbox: "Inbox", admit: Callable[[Request], Awaitable[Access]]) -> Route:
     async def metrics(request: Request) -> Response:
         from turnlane.doors.http.metrics import endpoint  # Slow to import, and often never used.
 
+        granted = await admit(request)
+        if not is_unconfined(granted) or {"read", "metrics"}.isdisjoint(
+            ["read"] if granted.allow is None else granted.allow
+        ):
+            raise Forbidden("The metrics are of the whole store, and your access is to a part.")
         return await endpoint(inbox)(request)
 
-    return _app(inbox, None, checks=[check], extra=[Route("/metrics", metrics), *console.routes()])
+    return Route("/metrics", metrics)
 
 
 def _app(
@@ -69,7 +88,7 @@ def _app(
         routes=[*api, Route("/healthz", health), Route("/openapi.json", document), *extra],
         middleware=[Middleware(_Checked, [*checks, reading.check_path])],
         exception_handlers=dict.fromkeys(
-            (TurnlaneError, HTTPException, ClientDisconnect, Exception), _handle
+            (TurnlaneError, access.Refused, HTTPException, ClientDisconnect, Exception), _handle
         ),
     )
     app.router.redirect_slashes = False
@@ -105,11 +124,9 @@ def _endpoint(
         if authorize is not None:
             call.request, conversation = await _conversation_of(request, operation, uploads)
             call.access = await access.granted(authorize, call.request, conversation)
-        if operation.operator and not call.access.operator:
-            raise Forbidden("Only an operator may do this. Ask one.")
+            confinement.check_route(call.access, operation, conversation)
+            call.inbox = inbox._for(call.access)
         arguments = dict(request.path_params)
-        if not call.access.operator and is_job(arguments.get("conversation", "")):
-            raise Forbidden("Only an operator may use a job itself. Act on its root conversation.")
         if operation.query:
             arguments["query"] = reading.parse_query(request.query_params, operation.query)
         size = 0
@@ -119,6 +136,7 @@ def _endpoint(
             arguments["body"] = reading.parse_body(body, operation.body)
             del body  # Up to 45 MiB that the commit need not wait beside.
         with uploads.holding(size):
+            await confinement.check_lanes(call, operation, arguments)
             answer = await operation.handler(call, **arguments)
         if answer is None:
             return Response(status_code=204)
@@ -162,6 +180,8 @@ def _refusal(error: Exception) -> Response:
         case TurnlaneError():
             status, code, message = error.status, error.code, error.message
             headers = _ADVICE.get(status)
+        case access.Refused(status=status, code=code, headers=headers):
+            message = str(error)
         case HTTPException(status_code=status, headers=headers):
             codes = (known.code for known in BY_CODE.values() if known.status == status)
             code, message = next(codes, "invalid"), str(error.detail)

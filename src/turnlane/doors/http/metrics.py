@@ -66,6 +66,12 @@ def _of_store(backlog: Backlog) -> Iterator[Metric]:
     for reason, count in backlog.unread.items():
         depth.add_metric([reason], count)
     yield depth
+    attention = GaugeMetricFamily(
+        "turnlane_attention", "Conversations that need a person, by reason.", labels=["reason"]
+    )
+    for need, count in backlog.attention.items():
+        attention.add_metric([need], count)
+    yield attention
     yield _gauge("oldest_due_lane_seconds", "How long a lane has been due.", backlog.oldest_due_s)
     yield _gauge("live_attempts", "Attempts that are running or waiting.", backlog.attempts)
     yield _gauge("outbox_pending", "Outbox rows that have not gone out.", backlog.outbox_pending)

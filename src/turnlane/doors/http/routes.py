@@ -18,6 +18,7 @@ from starlette.responses import Response
 from turnlane.core import limits
 from turnlane.core.errors import Invalid, TooLarge
 from turnlane.core.types import (
+    Delivery,
     Item,
     Message,
     Overview,
@@ -34,6 +35,8 @@ from turnlane.doors.http.call import Call
 from turnlane.doors.http.reading import parse_query, parse_small
 from turnlane.doors.http.streams import event_stream
 
+_OF_ANY_EVENT = ("wake", "lane", "sender", "scope")
+
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 
 
@@ -48,6 +51,10 @@ class Operation:
     body: type[shapes.Body] | None
     query: type[Struct] | None
     answer: Any
+
+    @property
+    def name(self) -> str:
+        return self.handler.__name__
 
 
 OPERATIONS: list[Operation] = []
@@ -79,6 +86,7 @@ async def send(call: Call, conversation: str, body: shapes.Send) -> Message:
         mode=body.mode,
         attachments=_uploads(body.attachments),
         meta=parse_small("meta", body.meta, limits.META_BYTES),
+        address=call.operators("address", body.address),
     )
 
 
@@ -152,10 +160,52 @@ async def resolve(call: Call, conversation: str, body: shapes.Resolve) -> Status
 @route("POST", "/answer")
 async def answer(call: Call, conversation: str, body: shapes.Answer) -> Status:
     """Answer an open question. Only an operator may choose `by`, or answer an operator's."""
-    access, given = call.access, (conversation, body.question, body.answer)
-    if access.operator:
-        return await call.inbox.answer(*given, by=call.sender(body.by))
-    return await call.inbox._for_person().answer(*given, by=access.sender)
+    by = call.sender(body.by) if call.access.operator else call.access.sender
+    return await call.inbox.answer(conversation, body.question, body.answer, by=by)
+
+
+@route("POST", "/dismiss")
+async def dismiss(call: Call, conversation: str, body: shapes.InLane) -> Status:
+    """Close a lane's interrupted or failed turn, so that it no longer needs a person."""
+    return await call.inbox.dismiss(conversation, **asdict(body))
+
+
+@route("POST", "/posts", operator=True)
+async def post(call: Call, conversation: str, body: shapes.Post) -> Item:
+    """Add a reply that no turn wrote, and send it. This creates the conversation."""
+    fields = asdict(body)
+    fields.update(sender=call.sender(body.sender), attachments=_uploads(body.attachments))
+    return await call.inbox.post(conversation, **fields)
+
+
+@route("POST", "/take-over", operator=True)
+async def take_over(call: Call, conversation: str, body: shapes.TakeOver) -> Status:
+    """End a conversation's turns, and start none. The answer says which operator has it."""
+    return await call.inbox.take_over(conversation, by=call.sender(body.by), timeout=body.timeout)
+
+
+@route("POST", "/hand-back", operator=True)
+async def hand_back(call: Call, conversation: str, body: shapes.Nothing) -> Status:
+    """End the takeover, if there is one."""
+    return await call.inbox.hand_back(conversation)
+
+
+@route("GET", "/outbox", operator=True)
+async def outbox(call: Call, conversation: str, query: shapes.OutboxQuery) -> Page[Delivery]:
+    """List what has not gone out: the rows that are pending, and those that failed."""
+    return await call.inbox.outbox(conversation, **asdict(query))
+
+
+@route("POST", "/outbox/{id}/retry", operator=True)
+async def retry_outgoing(call: Call, conversation: str, id: str, body: shapes.Nothing) -> Status:
+    """Try an outbox row again now."""
+    return await call.inbox.retry_outgoing(conversation, id)
+
+
+@route("DELETE", "/outbox/{id}", operator=True)
+async def drop_outgoing(call: Call, conversation: str, id: str, body: shapes.Nothing) -> Status:
+    """Give up an outbox row, so that those behind it go out."""
+    return await call.inbox.drop_outgoing(conversation, id)
 
 
 @route("PUT", "/timers/{name}", operator=True)
@@ -258,6 +308,10 @@ async def updates(
 @route("GET", "/v1/conversations", operator=True)
 async def conversations(call: Call, query: shapes.ConversationsQuery) -> Page[Summary]:
     """List conversations, newest first."""
+    own, asked = call.access.prefix or "", query.prefix or ""
+    if not (asked.startswith(own) or own.startswith(asked)):
+        return Page([], None)
+    query.prefix = max(own, asked, key=len) or None
     return await call.inbox.conversations(**asdict(query))
 
 
@@ -277,25 +331,17 @@ async def push(call: Call, source: str, body: shapes.Event) -> Receipt:
         "data": parse_small("event's data", body.data, limits.NOTICE_DATA_BYTES),
         "meta": parse_small("meta", body.meta, limits.META_BYTES),
         "attachments": _uploads(body.attachments),
+        "address": body.address,
     }
+    common: dict[str, Any] = {name: getattr(body, name) for name in _OF_ANY_EVENT}
     if body.retract:
         if body.key is None:
             raise Invalid("A retraction needs the `key` of its subject.")
         for name, value in content.items():
             if value:
                 raise Invalid(f"A retraction takes no `{name}`. Leave it out.")
-        return await call.inbox.retract(
-            *place, body.key, body.text, wake=body.wake, lane=body.lane, sender=body.sender
-        )
-    return await call.inbox.push(
-        *place,
-        body.text,
-        key=body.key,
-        wake=body.wake,
-        lane=body.lane,
-        sender=body.sender,
-        **content,
-    )
+        return await call.inbox.retract(*place, body.key, body.text, **common)
+    return await call.inbox.push(*place, body.text, key=body.key, **common | content)
 
 
 @route("GET", "/v1/overview", operator=True)

@@ -4,13 +4,13 @@ These say what type a field has. Whether its value is allowed is for the inbox t
 limit here is only described, for the OpenAPI document, and never enforced.
 """
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType, defstruct
 
 from turnlane.core import limits
 from turnlane.core.policy import FIELDS, Preset
-from turnlane.core.types import LaneState, Mode, Resolution, StopQueue, TurnState
+from turnlane.core.types import Attention, LaneState, Mode, Resolution, Scope, StopQueue, TurnState
 
 #: JSON may spell one byte of text with six, as in `\u0000`.
 ESCAPED = 6
@@ -68,6 +68,28 @@ class Send(Body):
     mode: Mode | None = None
     attachments: list[Upload] = []
     meta: RawObject | UnsetType = UNSET
+    address: str | None = None
+
+
+class Post(Body):
+    """A reply that no turn wrote. It answers the message `through`, and the queued ones before."""
+
+    most_bytes = Send.most_bytes
+
+    text: Text | None = None
+    id: Id | None = None
+    sender: str | None = None
+    lane: Id | None = None
+    through: Id | None = None
+    attachments: list[Upload] = []
+    address: str | None = None
+
+
+class TakeOver(Body):
+    """Who takes it, and for how many seconds at most."""
+
+    by: str | None = None
+    timeout: Annotated[float, _described(minimum=0)] | None = None
 
 
 class Edit(Body):
@@ -181,6 +203,8 @@ class Event(Body):
     sender: str | None = None
     meta: RawObject | UnsetType = UNSET
     attachments: list[Upload] = []
+    address: str | None = None
+    scope: Scope = "source"
 
 
 class Markdown(Body):
@@ -236,6 +260,13 @@ class TurnsQuery(Struct):
 class ConversationsQuery(Struct):
     state: LaneState | None = None
     prefix: str | None = None
+    after: str | None = None
+    limit: PageSize = 200
+    attention: Literal[Attention, "any"] | None = None
+    held: bool = False
+
+
+class OutboxQuery(Struct):
     after: str | None = None
     limit: PageSize = 200
 

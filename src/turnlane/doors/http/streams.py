@@ -46,22 +46,26 @@ class _EventStream(EventSourceResponse):
 
     async def _frames(self) -> AsyncIterator[bytes]:
         yield b": watching\n\n"
-        watcher, shown = self._watcher, self._call.shown
+        watcher = self._watcher
         # It is too late for a status. The client reconnects, and is told then.
         with contextlib.suppress(TurnlaneError):
             async for update in watcher:
                 # A write costs far more than a frame, so those in hand share one. It is made
                 # here, as each `yield` would add a cancel scope that costs as much again.
-                frames = bytearray(_frame(shown(update)))
+                frames = bytearray(self._frame(update))
                 while watcher.ready and len(frames) < WRITE_BYTES:
-                    frames += _frame(shown(await anext(watcher)))
-                await self._write(
-                    {"type": "http.response.body", "body": bytes(frames), "more_body": True}
-                )
+                    frames += self._frame(await anext(watcher))
+                if frames:
+                    await self._write(
+                        {"type": "http.response.body", "body": bytes(frames), "more_body": True}
+                    )
                 if watcher.ready:
                     # A write seldom waits, and never once the client has gone. Without a pause a
                     # long backlog would hold the loop, and not notice that.
                     await asyncio.sleep(0)
+
+    def _frame(self, update: msgspec.Struct) -> bytes:
+        return _frame(self._call.shown(update)) if self._call.may_see(update) else b""
 
 
 def _frame(update: msgspec.Struct) -> bytes:

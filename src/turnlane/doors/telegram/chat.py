@@ -39,7 +39,7 @@ class Chat:
         key = f"{self.arrival.key}:{part}" if part else self.arrival.key
         return self.port.via(self.arrival.place.destination, once=key, lane=self.arrival.lane)
 
-    async def say(self, text: str, *, once: str | None = None) -> None:
+    async def say(self, text: str, *, once: str | None = None, is_refusal: bool = False) -> None:
         """Tell the speaker something, unseen by the agent. With no `once`, it ends the update."""
         arrival = self.arrival
         with suppress(Repeated):
@@ -49,6 +49,7 @@ class Chat:
                 f"{arrival.speaker.name}: {text}" if arrival.in_group else text,
                 lane=arrival.lane,
                 once=once or arrival.key,
+                is_refusal=is_refusal,
             )
 
     async def relevant_lanes(self) -> dict[str, LaneStatus]:

@@ -167,4 +167,4 @@ async def _reason(chat: Chat, refusal: errors.TurnlaneError) -> str:
 async def _refuse(chat: Chat, reason: str) -> None:
     words = chat.arrival.post.words
     which = f"Your message {controls.excerpt(words)}" if words else "Your message"
-    await chat.say(f"{which} was refused. {reason}")
+    await chat.say(f"{which} was refused. {reason}", is_refusal=True)

@@ -9,15 +9,16 @@ import msgspec
 from turnlane.store.migrations.rewriting import Doc, Rewrite, Row
 
 _STATE_FLAGS = {
-    "asking": 1,
+    "asking": 1 + 2**12,
     "running": 2,
-    "blocked": 4,
+    "blocked": 4 + 2**13,
     "waiting": 8,
-    "interrupted": 16,
+    "interrupted": 16 + 2**14,
     "idle": 32,
 }
 _FEEDBACK_FLAG = 256
 _HOLDS_FLAG = 512
+_HELD_FLAG = 2048
 _RANK_STEP = 2**24
 _INLINE_BYTES = 4096
 
@@ -28,6 +29,7 @@ def _conversation(doc: Doc) -> tuple[Row, list[Row]]:
     doc.pop("was_deleted", None)
     flags = sum(_STATE_FLAGS[state] for state in doc.value("states", {}))
     flags += _FEEDBACK_FLAG if doc.value("unread", {}).get("feedback") else 0
+    flags += _HELD_FLAG if doc.value("unread", {}).get("held") else 0
     if "waiting" in doc.value("states", {}) and (doc.value("preset") or doc.value("overrides")):
         doc.set("holds", True)  # its own policy may say so, which the cold start checks
         flags += _HOLDS_FLAG
@@ -39,8 +41,10 @@ def _lane(doc: Doc) -> tuple[Row, list[Row]]:
         for line in lines.values():
             line["head"], line["tail"] = line["head"] * _RANK_STEP, line["tail"] * _RANK_STEP
         doc.set("lines", lines)
+    is_stalled = doc.value("paused") and set(lines or ()) - {"held", "quiet"}
+    stalled: list[Row] = [[doc.value("conversation")]] if is_stalled else []
     busy = doc.value("state") != "idle" or lines or doc.value("paused")
-    return [1 if busy and doc.value("name") != "main" else 0], []
+    return [1 if busy and doc.value("name") != "main" else 0], stalled
 
 
 def _unread_entry(doc: Doc) -> tuple[Row, list[Row]]:
@@ -76,7 +80,14 @@ def _open_step(doc: Doc) -> tuple[Row, list[Row]]:
 
 REWRITES = [
     Rewrite("conversations", {"id": ""}, ("flags",), _conversation),
-    Rewrite("lanes", {"conversation": "", "name": ""}, ("active",), _lane),
+    # With this flag the first worker looks at the conversation, and finds that it needs a person.
+    Rewrite(
+        "lanes",
+        {"conversation": "", "name": ""},
+        ("active",),
+        _lane,
+        insert=f"UPDATE conversations SET flags = flags | {_FEEDBACK_FLAG} WHERE id = $1",
+    ),
     # These conditions fit no index, so that each page is read in the order of the key.
     Rewrite(
         "entries",

@@ -18,6 +18,7 @@ COMMANDS = {
     "stop": ("[keep|discard]", "end the turn, and hold the queue (or keep it, or discard it)"),
     "resume": ("", "run the interrupted turn again"),
     "retry": ("[TEXT]", "take the last turn back, and ask again (or ask TEXT instead)"),
+    "dismiss": ("", "close the interrupted or failed turn"),
     "release": ("", "queue the held messages again"),
     "now": ("[N]", "run unread message N next, alone"),
     "fold": ("TEXT", "send a message into the running turn"),
@@ -114,6 +115,9 @@ class Typed:
         if not (turn := self._view.lane and self._view.lane.turn):
             raise Invalid("There is no turn to retry.")
         await self._client.rewind(self._conversation, turn.id, again=True, text=text or None)
+
+    async def _dismiss(self, _: str) -> None:
+        await self._client.dismiss(self._conversation, lane=self._lane)
 
     async def _release(self, _: str) -> None:
         await self._client.release(self._conversation, lane=self._lane)

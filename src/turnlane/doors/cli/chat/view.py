@@ -155,7 +155,7 @@ def _styled(item: Item, lane: str) -> Styled:
         return [("class:note", inert(told.strip()))]
     style, who = {
         "message": ("class:person", item.sender or "you"),
-        "reply": ("class:agent", "agent"),
+        "reply": ("class:agent", "agent" if item.turn else item.sender or "operator"),
         "partial": ("class:note", "agent, cut short"),
         "event": ("class:note", f"event from {item.source}"),
     }.get(item.kind, ("class:note", item.kind))

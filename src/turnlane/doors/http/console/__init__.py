@@ -1,12 +1,13 @@
-"""Serves the console: static files that hold no data, and so need no token."""
+"""Serves the console: static files that hold no data."""
 
 import os
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import BaseRoute, Mount, Route
+from starlette.routing import BaseRoute, Route
 from starlette.staticfiles import StaticFiles
 
 _STATIC = Path(__file__).with_name("static")
@@ -47,11 +48,17 @@ class _Files(StaticFiles):
         return response
 
 
-def routes() -> list[BaseRoute]:
-    """The page at `/` and its files under `/console/`. It calls `v1/...` relative to itself."""
+def routes(admit: Callable[[Request], Awaitable[object]]) -> list[BaseRoute]:
+    """The page at `/` and its files under `/console/`. It calls `v1/...` relative to itself.
+
+    `admit` raises for a caller who may not have them.
+    """
     files = _Files(directory=_STATIC)
 
-    async def page(request: Request) -> Response:
-        return await files.get_response("index.html", request.scope)
+    async def file(request: Request) -> Response:
+        await admit(request)
+        return await files.get_response(
+            request.path_params.get("path", "index.html"), request.scope
+        )
 
-    return [Route("/", page, include_in_schema=False), Mount("/console", files)]
+    return [Route(path, file, include_in_schema=False) for path in ("/", "/console/{path:path}")]

@@ -1,0 +1,75 @@
+"""Keeps a caller within the actions, conversations and lanes that their `Access` gives."""
+
+from collections.abc import Collection
+from typing import Any
+
+from turnlane.core.errors import Forbidden, NotFound
+from turnlane.core.jobs.ids import is_job
+from turnlane.core.reads.belonging import Thing
+from turnlane.core.records import MAIN
+from turnlane.core.types import Access
+from turnlane.doors.http.call import Call
+from turnlane.doors.http.routes import Operation
+
+#: The routes that are allowed under another name than their own.
+_ACTIONS = {"summaries": "conversations"}
+#: These name nothing that has a lane, and their answers are cut down to the caller's lanes.
+_FILTERED = {"transcript", "turns", "updates", "conversations", "summaries", "overview", "markdown"}
+#: What the id or the name in a route's path is.
+_IN_PATH: dict[str, Thing] = {
+    **dict.fromkeys(("message", "edit", "withdraw", "send_now"), "message"),
+    **dict.fromkeys(("schedule", "unschedule"), "timer"),
+    "cancel_job": "job",
+    "attachment": "attachment",
+}
+_IN_BODY: dict[str, Thing] = {"turn": "turn", "question": "turn", "step": "turn"}
+
+
+def check_route(access: Access, operation: Operation, conversation: str | None) -> None:
+    """What can be told before the body is read. Raises `Forbidden`."""
+    if operation.operator and not access.operator:
+        raise Forbidden("Only an operator may do this. Ask one.")
+    action = _ACTIONS.get(operation.name, operation.name)
+    is_read = operation.method == "GET" or action == "markdown"
+    if access.allow is not None and not (
+        action in access.allow or (is_read and "read" in access.allow)
+    ):
+        raise Forbidden(f"You are not allowed the action {action!r} here.")
+    if conversation is None:
+        return
+    if not conversation.startswith(access.prefix or ""):
+        raise Forbidden(f"You may use only the conversations that begin with {access.prefix!r}.")
+    if is_job(conversation) and not (access.operator and access.lanes is None):
+        raise Forbidden("Only an operator may use a job itself. Act on its root conversation.")
+
+
+async def check_lanes(call: Call, operation: Operation, arguments: dict[str, Any]) -> None:
+    """Raises `Forbidden` if the request would reach a lane that is not the caller's."""
+    if call.access.lanes is None or operation.name in _FILTERED:
+        return
+    if any(lane not in call.access.lanes for lane in await _reached(call, operation, arguments)):
+        raise Forbidden(f"You may use only the lanes {sorted(call.access.lanes)}.")
+
+
+async def _reached(call: Call, operation: Operation, arguments: dict[str, Any]) -> Collection[str]:
+    """A route that is not known to stay within a lane reaches them all."""
+    conversation, given = arguments.get("conversation", ""), arguments.get("body")
+    lane = getattr(given or arguments.get("query"), "lane", None)
+    things = [(kind, id) for name, kind in _IN_BODY.items() if (id := getattr(given, name, None))]
+    if operation.name == "post" and (through := getattr(given, "through", None)):
+        things.append(("message", through))
+    elif operation.name == "post":
+        lane = lane or MAIN
+    elif operation.name == "resume" and lane and is_job(lane):
+        things, lane = [("job", lane)], None
+    elif operation.name == "stop" and things:
+        lane = None  # the turn says which
+    if kind := _IN_PATH.get(operation.name):
+        things.append((kind, arguments.get("id") or arguments["name"]))
+    if things or lane or operation.name == "status":
+        found = [await call.inbox._lane_of(conversation, *thing) for thing in things]
+        return list(filter(None, [lane, *found]))
+    try:
+        return (await call.inbox.status(conversation)).lanes
+    except NotFound:
+        return [MAIN]
