@@ -5,7 +5,7 @@ from contextlib import suppress
 from turnlane.core.errors import Invalid, NotResumable, Overtaken, Unreadable
 from turnlane.core.history import transcript
 from turnlane.core.jobs import parents
-from turnlane.core.lanes import forecast, holding
+from turnlane.core.lanes import forecast, holding, lines
 from turnlane.core.machine.command import LaneCommand, Traits, owner_of
 from turnlane.core.machine.effects import Owner
 from turnlane.core.machine.state import State, turn_id
@@ -28,7 +28,8 @@ class Stop(LaneCommand[Owner | None]):
         lane = self._target(state)
         if lane is None:
             return None
-        active = lane.has_turn_to_end or forecast.next_turn(state, lane)
+        is_kept_waiting = state.conversation.takeover and lines.count(lane, *lines.TIMED)
+        active = lane.has_turn_to_end or is_kept_waiting or forecast.next_turn(state, lane)
         if lane.live or lane.parked or lane.resumable:
             with suppress(Unreadable):  # the turn must still end
                 started = [job for job in views.open_jobs(state) if job.turn == lane.turn]
