@@ -57,6 +57,17 @@ async def scripted(turn: Turn) -> Reply | str:
         case "fail" if turn.attempt == 1:
             await turn.stream(BEGINNING)
             raise RuntimeError("The model is on fire")
+        case "person":
+            await turn.escalate("They want to speak to a person about order A-1.")
+            return "Someone will be with you."
+        case "twice":
+            for number in "12":
+                note(await turn.ask(number, f"Delete **database** {number}?", ["Yes", "No"]))
+        case "always":
+            raise RuntimeError("The model is on fire")
+        case "uncertain":
+            await turn.emit("tool", {"id": "c1", "name": "charge", "state": "started"})
+            await turn.step("tool 1 charge c1", provider, input=["a long input"] * 40)
         case "count":
             turn.add_usage(1200, 34)
         case "flood":

@@ -59,6 +59,7 @@ class Tab:
     def __init__(self, page: Page, url: str) -> None:
         self.page, self.url = page, url
         self.composer = page.get_by_role("textbox", name="Message", exact=True)
+        self.post = page.get_by_role("textbox", name="Reply to the customer")
         self.transcript = page.get_by_role("log")
         self.state = page.locator(".title .state")
         self.cards = page.locator(".card")
@@ -83,6 +84,15 @@ class Tab:
 
     def region(self, name: str) -> Locator:
         return self.page.get_by_role("region", name=name, exact=True)
+
+    def look(self) -> None:
+        """Take the time that a person needs to see what has moved under the pointer."""
+        self.page.wait_for_timeout(550)
+
+    def take_over(self, name: str) -> None:
+        self.button("Take over").click()
+        self.dialog.get_by_label("Your name").fill(name)
+        self.button("Take over", self.dialog).click()
 
     def press(self, name: str, *, on: str) -> None:
         """Press a button of the queue's card that holds the text `on`."""

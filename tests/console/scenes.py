@@ -40,6 +40,7 @@ def scenes(server: Backend, tab: Tab) -> Iterator[str]:
     yield from _needing_a_person(server, tab)
     yield from _waiting(server, tab)
     yield from _history(server, tab)
+    yield from _people(server, tab)
     yield from _lists(server, tab)
 
 
@@ -115,6 +116,27 @@ def _history(server: Backend, tab: Tab) -> Iterator[str]:
     expect(tab.dialog).to_be_visible()
     yield "rewriting"
     tab.button("Cancel").click()
+
+
+def _people(server: Backend, tab: Tab) -> Iterator[str]:
+    server.send("choose", "person, please", to="order-A-1", sender="Ann")
+    tab.open("order-A-1").button("Yes").click()
+    expect(tab.region("Takeover")).to_be_visible()
+    server.send("Is anyone there?", to="order-A-1", sender="Ann")
+    expect(tab.cards).to_have_count(1)
+    yield "escalated"
+    tab.button("Take over").click()
+    tab.dialog.get_by_label("Your name").fill("Sam")
+    yield "taking-over"
+    tab.button("Take over", tab.dialog).click()
+    tab.post.fill("Sam here. I am looking at it.")
+    tab.post.press("Enter")
+    expect(tab.page.locator("[data-post]")).to_be_visible()
+    yield "taken-over"
+    server.call("PATCH", "conversations/digest/policy", recovery="retry", max_attempts=1)
+    server.send("always", "hello", to="digest")
+    expect(tab.open("digest").replies).to_have_count(1)
+    yield "failed"
 
 
 def _lists(server: Backend, tab: Tab) -> Iterator[str]:

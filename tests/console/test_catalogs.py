@@ -6,6 +6,7 @@ from typing import get_args
 
 import pytest
 
+from tests.support.server import ROOT
 from turnlane.core import types
 
 STATIC = Path(str(files("turnlane.doors.http.console") / "static"))
@@ -44,6 +45,7 @@ def test_every_key_that_the_code_names_is_in_the_catalog():
         ("state", get_args(types.JobState)[1]),
         ("wait", types.Reason),
         ("cause", types.Cause),
+        ("attention", types.Attention),
         ("kind", types.ItemKind),
         ("mode", types.Mode),
         ("step", types.Resolution),
@@ -51,3 +53,17 @@ def test_every_key_that_the_code_names_is_in_the_catalog():
 )
 def test_every_name_that_the_server_can_send_has_words(group, names):
     assert {f"{group}.{name}" for name in get_args(names)} <= ENGLISH.keys()
+
+
+def test_every_update_in_the_manual_has_words():
+    table = (ROOT / "docs/http.md").read_text().partition("| Type | Fields")[2].partition("\n\n")[0]
+    types = {
+        name
+        for row in table.splitlines()
+        for name in re.findall(r"`(\w+\.\w+)`", row.split("|")[1])
+    }
+    assert len(types) > 50
+    assert {name for name in types if f"update.{name}" not in ENGLISH} == {
+        "turn.activity",
+        "turn.delta",
+    }

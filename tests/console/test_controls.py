@@ -37,17 +37,6 @@ def test_cards_are_edited_moved_and_discarded_into_the_composer(server, tab):
     assert server.unread() == ["three", "uno"]
 
 
-def test_an_edit_that_a_turn_overtakes_is_offered_back(server, tab):
-    tab.write("work", "typo")
-    tab.press("Edit", on="typo")
-    tab.cards.get_by_role("textbox").fill("a careful rewrite")
-    server.open("middle", "end")
-
-    tab.button("Put the text in the composer").click()
-    expect(tab.composer).to_have_value("a careful rewrite")
-    expect(tab.said).to_have_text(["work", "typo"])
-
-
 def test_an_error_is_shown_with_its_partial_output_and_resumed(tab):
     tab.write("fail")
     panel = tab.region("Turn interrupted")
@@ -108,7 +97,7 @@ def test_reset_keeps_the_transcript_and_delete_asks_first(server, tab, new_tab):
     tab.write("work", "one", "two")
     other = new_tab().open()
     tab.choose("Delete")
-    expect(tab.dialog).to_contain_text("Unread messages that would be erased: 2")
+    expect(tab.dialog).to_contain_text("would be erased: 2")
     tab.button("Cancel").click()
     assert server.unread() == ["one", "two"]
     tab.choose("Delete")

@@ -7,6 +7,7 @@ import { followUrl, place } from "./state/place.js";
 import { loadPreferences } from "./state/preferences.js";
 import { connect, server } from "./state/server.js";
 import { share } from "./state/stream-share.js";
+import { notingMoves } from "./steady.js";
 import { page, pageTitle } from "./views/page.js";
 import { keepingScroll } from "./views/scroll.js";
 
@@ -28,7 +29,7 @@ share.onChange = () => place.conversation?.followIfGranted();
 
 await loadPreferences();
 drawWith(() => {
-  keepingScroll(place.conversation, () => patch(root, page()));
+  notingMoves(() => keepingScroll(place.conversation, () => patch(root, page())));
   document.title = pageTitle();
 });
 addEventListener("hashchange", followUrl);

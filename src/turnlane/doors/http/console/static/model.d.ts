@@ -2,6 +2,15 @@
 
 type Mode = "queue" | "fold" | "now";
 type LaneState = "asking" | "running" | "joining" | "blocked" | "waiting" | "interrupted" | "idle";
+type Attention =
+  | "question"
+  | "blocked"
+  | "interrupted"
+  | "failed"
+  | "paused"
+  | "operator"
+  | "undelivered"
+  | "trouble";
 
 interface Attachment {
   id: string;
@@ -34,6 +43,7 @@ interface Item extends Content {
   position: number;
   kind: Message["kind"] | "reply" | "partial" | "notice" | "reset" | "summary" | "rewind";
   rewound: boolean;
+  meta: Record<string, unknown>;
 }
 
 interface Turn {
@@ -46,11 +56,14 @@ interface Turn {
   error: string | null;
   due: string | null;
   usage: { input_tokens: number; output_tokens: number } | null;
+  put_off: boolean;
+  questions: (Question & { answer: string | null; by: string | null; answered: string | null })[];
 }
 
 interface Question {
   id: string;
   text: string;
+  html?: string;
   options: string[] | null;
   data: unknown;
   audience: "person" | "operator";
@@ -92,6 +105,7 @@ interface Lane {
   questions: Question[];
   waiting_for: string | null;
   due: string | null;
+  failed: Turn | null;
 }
 
 interface Policy extends Record<string, string | number | boolean | null> {
@@ -109,6 +123,23 @@ interface Status {
   lanes: Record<string, Lane>;
   timers: Timer[];
   jobs: Job[];
+  takeover: Takeover | null;
+  attention: Attention[];
+}
+
+interface Takeover {
+  by: string | null;
+  reason: string | null;
+  since: string;
+  until: string | null;
+}
+
+interface Delivery {
+  id: string;
+  text: string;
+  address: string | null;
+  state: "pending" | "stuck" | "failed";
+  error: string | null;
 }
 
 interface Summary {
@@ -120,6 +151,7 @@ interface Summary {
   held: number;
   seq: number;
   parent: string | null;
+  attention: Attention[];
 }
 
 interface Update {
@@ -138,6 +170,10 @@ interface Update {
   data?: any;
   offset?: number;
   text?: string;
+  by?: string;
+  job?: string;
+  due?: string;
+  waited?: Record<string, number>;
 }
 
 interface Page<T> {

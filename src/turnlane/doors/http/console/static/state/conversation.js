@@ -4,14 +4,19 @@
 import { call, find, passOver, refused, route, sleep } from "../api.js";
 import { redraw } from "../redraw.js";
 import { announce, excerpt, explain, t } from "../words.js";
-import { NEEDS_YOU, WORKING } from "./conversations.js";
+import { WORKING, needsYou } from "./conversations.js";
+import { Desk } from "./desk.js";
 import { draftOf } from "./draft.js";
 import { Excerpts } from "./excerpts.js";
+import { renderMarkdown } from "./markdown.js";
 import { Recent } from "./recent.js";
+import { Scraps } from "./scraps.js";
 import { server } from "./server.js";
+import { recall, remember } from "./storage.js";
 import { share } from "./stream-share.js";
 import { Streamed } from "./streamed.js";
 import { Transcript } from "./transcript.js";
+import { Turns } from "./turns.js";
 import { Updates } from "./updates.js";
 
 const REFRESH_GAP_MS = 50;
@@ -19,7 +24,7 @@ const POLL_MS = 500;
 const RETRY_MS = 1000;
 const STREAMED_KEPT = 1024;
 
-/** A line above the composer. `text` is what the person may put back there. @typedef {{says: string, failed?: boolean, text?: string}} Note */
+/** A line above the composer. `discarded` is what the person may put back there. @typedef {{says: string, failed?: boolean, discarded?: Message}} Note */
 
 export class Conversation {
   loaded = false;
@@ -29,12 +34,8 @@ export class Conversation {
   updates = null;
   /** @type {Note | null} */
   note = null;
-  /** The queued message that is being edited. @type {{id: string, text: string} | null} */
-  editing = null;
   /** The read message that is being edited, and so its turn. @type {Item | null} */
   rewriting = null;
-  /** The lane that the queue, the composer and the controls act on. */
-  laneName = "main";
   turningPage = false;
   timelinePages = 1;
   /** @type {Recent<Streamed>} */
@@ -54,7 +55,12 @@ export class Conversation {
     this.id = id;
     this.transcript = new Transcript(id);
     this.excerpts = new Excerpts(id);
-    this.draft = draftOf(id);
+    this.turns = new Turns(id);
+    this.desk = new Desk(id);
+    this.edits = new Scraps("edits", id);
+    this.answers = new Scraps("answers", id);
+    const [lane, reader] = recall(`writing ${id}`, "sessionStorage") ?? ["main", "agent"];
+    this.draft = draftOf(id, lane, reader);
     this.refresh();
   }
 
@@ -67,6 +73,29 @@ export class Conversation {
   /** @returns {[string, Lane][]} */
   get lanes() {
     return Object.entries(this.status?.lanes ?? {});
+  }
+
+  /** The lane that the queue, the composer and the controls act on. */
+  get laneName() {
+    return this.draft.lane;
+  }
+
+  /** Whether the composer writes to the person. Only the operator's own act changes that. */
+  get isPosting() {
+    return this.draft.reader === "person";
+  }
+
+  /** The messages that a post would answer, which the transcript shows in full. */
+  get awaitingPost() {
+    const queue = this.isPosting ? (this.lane?.queue ?? []) : [];
+    return queue.filter(({ kind, state }) => kind === "message" && state === "queued");
+  }
+
+  /** Each lane has a draft for each reader. @param {string} lane @param {import("./draft.js").Reader} [reader] */
+  writeTo(lane, reader = this.draft.reader) {
+    this.draft = draftOf(this.id, lane, reader);
+    remember(`writing ${this.id}`, [lane, reader], "sessionStorage");
+    redraw();
   }
 
   get lane() {
@@ -84,8 +113,9 @@ export class Conversation {
    * Sends a command and shows its effect. A refusal becomes the note, and a second press while
    * the first has no answer does nothing. Both return undefined.
    * @param {string} method @param {string[]} parts @param {object} [body]
+   * @param {() => void} [onDone] Called as soon as it has worked, before its effect is shown.
    */
-  async command(method, parts, body) {
+  async command(method, parts, body, onDone) {
     const path = route(this.id, ...parts);
     const key = JSON.stringify([method, path, body]);
     if (this.#sent.has(key)) return undefined;
@@ -93,7 +123,9 @@ export class Conversation {
     this.draft.problem = "";
     this.tell(null);
     try {
-      return await call(method, path, body);
+      const answer = await call(method, path, body);
+      onDone?.();
+      return answer;
     } catch (error) {
       return void this.tell({ says: explain(error), failed: true });
     } finally {
@@ -121,7 +153,10 @@ export class Conversation {
   /** @param {"readOlder" | "readNewer" | "readEnd"} page */
   async turnPage(page) {
     this.turningPage = true;
-    await this.#read(page, async () => (await this.transcript[page]())());
+    await this.#read(page, async () => {
+      (await this.transcript[page]())();
+      await this.#learnTurns();
+    });
     this.turningPage = false;
     // Tool activity is in the updates, so those go back as the transcript does.
     if (page === "readOlder") this.readEarlierUpdates();
@@ -151,19 +186,28 @@ export class Conversation {
       // The transcript is read second, so the reply of a turn that has ended is always in it.
       const follows = !status || (status.seq !== this.status?.seq && !this.transcript.hasNewer);
       const showItems = follows ? await this.transcript.readNewer() : null;
+      const lanes = Object.values(status?.lanes ?? {});
+      await renderMarkdown(lanes.flatMap(({ questions }) => questions));
+      await this.desk.read(status);
       const position = this.transcript.items.at(-1)?.position ?? 0;
       showItems?.();
       this.#show(status, position);
+      await this.#learnTurns();
       this.draft.settle();
       this.followIfGranted();
       if (!this.#following && status) await this.updates?.catchUp(status.seq);
       this.#refreshIn(this.#nextRefresh());
     } catch (error) {
       // Asking again cannot mend an id that the server refuses.
-      if (refused(error, "invalid")) this.tell({ says: explain(error), failed: true });
+      if (refused(error, "invalid")) this.tell({ says: t("new.invalid"), failed: true });
       else this.#refreshIn(RETRY_MS);
       throw error;
     }
+  }
+
+  #learnTurns() {
+    const lanes = this.lanes.map(([, lane]) => lane);
+    return this.turns.learn(this.transcript.items, lanes);
   }
 
   /** @param {Status | null} status @param {number} position Of the last item that was shown before. */
@@ -174,6 +218,7 @@ export class Conversation {
     // A `seq` goes back when the conversation is gone, or the server returns with another store.
     if (!this.updates || (status?.seq ?? 0) < (before?.seq ?? 0)) {
       this.#streamed = new Recent(STREAMED_KEPT);
+      this.turns = new Turns(this.id);
       this.#following?.abort();
       this.#following = null;
       this.updates = new Updates(this.id, status?.seq ?? 0, (update) => this.#hear(update));
@@ -184,11 +229,8 @@ export class Conversation {
       if (turn?.state === "running") this.streamedBy(turn).add(0, turn.partial);
       else if (turn && turn.state !== "completed") this.streamedBy(turn).end(turn.partial);
     }
-    if (!this.loaded || !this.lane) {
-      this.laneName = this.lanes.find(([, { state }]) => NEEDS_YOU.includes(state))?.[0] ?? "main";
-    }
+    if (!this.loaded || (!this.lane && this.laneName !== "main")) this.#chooseLane();
     if (this.loaded) this.#announce(position, stateBefore);
-    this.#rescueEdit();
     this.loaded = true;
     redraw();
   }
@@ -206,13 +248,11 @@ export class Conversation {
     }
   }
 
-  /** A message can leave the queue under the hands of someone who is editing it. */
-  #rescueEdit() {
-    const { editing } = this;
-    if (!editing || this.lanes.some(([, { queue }]) => queue.some(({ id }) => id === editing.id)))
-      return;
-    this.editing = null;
-    this.tell({ says: t("queue.edit_too_late"), failed: true, text: editing.text });
+  /** At first it opens where a person is needed, unless they were writing elsewhere. */
+  #chooseLane() {
+    if (!this.draft.isEmpty) return;
+    const lane = this.lanes.find(([, each]) => needsYou(each))?.[0] ?? "main";
+    this.writeTo(lane, this.status?.takeover ? "person" : "agent");
   }
 
   /** Updates announce every change, but for text in a tab with no stream, and a time that passes. */

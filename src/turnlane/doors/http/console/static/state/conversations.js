@@ -12,9 +12,11 @@ const KEPT = 20_000;
 const RETRY_MS = 2000;
 
 /** @type {LaneState[]} */
-export const NEEDS_YOU = ["asking", "blocked", "interrupted"];
+const NEEDS_YOU = ["asking", "blocked", "interrupted"];
 /** @type {LaneState[]} */
 export const WORKING = ["running", "joining", "waiting"];
+/** @type {Record<string, string>[]} */
+const NOT_IDLE = [{ attention: "any" }, { held: "true" }, ...WORKING.map((state) => ({ state }))];
 
 /**
  * @typedef {"working" | "needs_you" | "idle"} Group
@@ -25,6 +27,17 @@ export const WORKING = ["running", "joining", "waiting"];
 export const shownState = (states) =>
   [...NEEDS_YOU, ...WORKING].find((state) => states.includes(state)) ?? "idle";
 
+/** @param {Lane} lane */
+export const needsYou = (lane) =>
+  NEEDS_YOU.includes(lane.state) ||
+  Boolean(lane.failed || lane.questions.length) ||
+  (lane.waiting_for === "operator" && lane.queued > 0) ||
+  isStalled(lane);
+
+/** Whether entries wait in a paused lane, where only a person starts them. @param {Lane} lane */
+export const isStalled = ({ paused, queue }) =>
+  paused && queue.some(({ state, waiting_for }) => state === "queued" && waiting_for === "person");
+
 /** @param {Summary} summary */
 const works = ({ states }) => WORKING.some((state) => states.includes(state));
 
@@ -33,6 +46,8 @@ class Conversations {
   /** Whether the store has more than are kept here. */
   partial = false;
   search = "";
+  /** Whether only those with held messages are shown. */
+  onlyHeld = false;
   /** @type {Map<string, Row>} */
   #rows = new Map();
   #listing = 0;
@@ -48,11 +63,14 @@ class Conversations {
     const all = [...this.#rows.values()].filter((row) => row.state !== "deleted");
     all.sort((a, b) => b.time - a.time);
     const wanted = this.search.trim().toLowerCase();
-    const found = wanted ? all.filter((row) => row.id.toLowerCase().includes(wanted)) : all;
+    const found = all.filter(
+      (row) => (row.held || !this.onlyHeld) && (!wanted || row.id.toLowerCase().includes(wanted)),
+    );
     const of = (/** @type {Group} */ group) => found.filter((row) => row.group === group);
     return {
       total: all.length,
       needsYou: all.filter((row) => row.group === "needs_you").length,
+      held: all.filter((row) => row.held).length,
       found,
       groups: { working: of("working"), needs_you: of("needs_you"), idle: of("idle") },
     };
@@ -69,6 +87,12 @@ class Conversations {
     this.#changed();
     if (this.partial && search.trim())
       this.#list({ prefix: search.trim() }, FIRST_PAGE).catch(passOver);
+  }
+
+  /** @param {boolean} onlyHeld */
+  showHeld(onlyHeld) {
+    this.onlyHeld = onlyHeld;
+    this.#changed();
   }
 
   /** Takes in what the stream says. @param {Summary[]} summaries */
@@ -89,8 +113,7 @@ class Conversations {
     while (listing === this.#listing && server.state === "online" && !server.needsToken) {
       try {
         this.partial = await this.#list({}, KEPT);
-        if (this.partial)
-          for (const state of [...NEEDS_YOU, ...WORKING]) await this.#list({ state }, PAGE);
+        for (const filter of this.partial ? NOT_IDLE : []) await this.#list(filter, PAGE);
         if (listing !== this.#listing) return;
         for (const row of this.#rows.values()) if (row.listing < listing) this.#rows.delete(row.id);
         return this.find(this.search);
@@ -124,14 +147,14 @@ class Conversations {
     const known = this.#rows.get(summary.id);
     if (known?.listing === this.#listing && known.seq > summary.seq) return false;
     const shown = shownState(summary.states);
-    const group = NEEDS_YOU.includes(shown) ? "needs_you" : shown === "idle" ? "idle" : "working";
+    const group = summary.attention.length ? "needs_you" : shown === "idle" ? "idle" : "working";
     const time = Date.parse(summary.updated);
     this.#rows.set(summary.id, { ...summary, time, listing: this.#listing, shown, group });
     return true;
   }
 
   #dropOldest() {
-    const idle = (/** @type {Row} */ row) => Number(row.group === "idle");
+    const idle = (/** @type {Row} */ row) => Number(row.group === "idle" && !row.held);
     const rows = [...this.#rows.values()].sort((a, b) => idle(a) - idle(b) || b.time - a.time);
     for (const row of rows.slice(KEPT)) this.#rows.delete(row.id);
     this.partial = true;

@@ -1,6 +1,7 @@
-// What a person is writing in one conversation. Text leaves it only when the server has that text.
+// What a person is writing to one lane, for its agent or for its person. Text
+// leaves it only when the server has that text.
 
-import { Refusal, call, find, passOver, route } from "../api.js";
+import { Refusal, call, find, passOver, route, withQuery } from "../api.js";
 import { redraw, redrawNow } from "../redraw.js";
 import { explain, t } from "../words.js";
 import { Recent } from "./recent.js";
@@ -11,7 +12,9 @@ const ATTACHMENT_BYTES = 25 * 1024 * 1024;
 /**
  * A send with no acknowledgement yet. `start` is where its text stands in the draft, or null once
  * the person has changed that text, which is then theirs again.
- * @typedef {{id: string, text: string, start: number | null, files: string[], lane: string, mode?: Mode, refused?: boolean}} Send
+ * @typedef {{id: string, text: string, start: number | null, files: string[], mode?: Mode, refused?: boolean} & Posting} Send
+ * @typedef {{through?: string, sender?: string}} Posting What only a post has.
+ * @typedef {"agent" | "person"} Reader
  * @typedef {{id: string, file: File}} DraftFile
  */
 
@@ -33,10 +36,16 @@ export class Draft {
   #failed = null;
   #typedHere = false;
 
-  /** @param {string} conversation */
-  constructor(conversation) {
+  /** @param {string} conversation @param {string} lane @param {Reader} reader */
+  constructor(conversation, lane, reader) {
     this.conversation = conversation;
-    this.name = `draft ${conversation}`;
+    this.lane = lane;
+    this.reader = reader;
+    this.name = nameOf(conversation, lane, reader);
+  }
+
+  get isEmpty() {
+    return !this.text && !this.files.length;
   }
 
   get sending() {
@@ -57,6 +66,12 @@ export class Draft {
     const storedFiles = await recallFiles(this.name);
     if (this.files === files) this.files = storedFiles;
     redraw();
+  }
+
+  /** Another tab has changed the stored draft. If that was this one, it follows. @param {string | null} before */
+  follow(before) {
+    this.#typedHere &&= JSON.parse(before ?? "null")?.text !== this.text;
+    this.load();
   }
 
   save() {
@@ -102,8 +117,8 @@ export class Draft {
     this.write("");
   }
 
-  /** Sends what is not on its way already. @param {string} lane */
-  async send(lane) {
+  /** Sends what is not on its way already. @param {Posting} posting */
+  async send(posting) {
     const start = Math.max(
       0,
       ...this.#sends.map((each) => (each.start === null ? 0 : each.start + each.text.length)),
@@ -114,7 +129,7 @@ export class Draft {
     if (!text.trim() && !files.length) return;
     this.problem = "";
     const first =
-      this.#sends.push({ id: newId(), text, start, files, lane, mode: this.mode }) === 1;
+      this.#sends.push({ id: newId(), text, start, files, mode: this.mode, ...posting }) === 1;
     // Cutting a turn short is chosen for one message, and never left on by accident.
     if (this.mode === "now") this.mode = undefined;
     redraw();
@@ -130,8 +145,11 @@ export class Draft {
   }
 
   /** @param {Send} send */
-  #arrived(send) {
-    return find(route(this.conversation, "messages", send.id));
+  async #arrived({ id }) {
+    if (this.reader === "agent") return find(route(this.conversation, "messages", id));
+    /** @type {Page<Item> | null} */
+    const page = await find(withQuery(route(this.conversation, "transcript"), { before: "end" }));
+    return page?.items.some((item) => item.id === id);
   }
 
   async #drain() {
@@ -174,11 +192,14 @@ export class Draft {
   }
 
   /** @param {Send} send */
-  async #post({ id, text, files, lane, mode }) {
+  async #post({ id, text, files, mode, through, sender }) {
     if (!text.trim() && !files.length) return;
     const chosen = this.files.filter((each) => files.includes(each.id));
     const attachments = await Promise.all(chosen.map(({ file }) => upload(file)));
-    await call("POST", route(this.conversation, "messages"), { id, text, lane, mode, attachments });
+    const [path, own] =
+      this.reader === "agent" ? ["messages", { mode }] : ["posts", { through, sender }];
+    const body = { id, text, lane: this.lane, attachments, ...own };
+    await call("POST", route(this.conversation, path), body);
   }
 
   /** @param {Send} send */
@@ -224,19 +245,24 @@ function upload(file) {
 
 /** A send goes on when the person looks at another conversation. @type {Recent<Draft>} */
 const drafts = new Recent(32);
-/** @type {Draft | undefined} */
-let current;
 
-/** @param {string} conversation */
-export function draftOf(conversation) {
-  current = drafts.get(conversation) ?? new Draft(conversation);
-  drafts.set(conversation, current);
-  current.load();
-  return current;
+/** An id has no slash. @param {string} conversation @param {string} lane @param {Reader} reader */
+const nameOf = (conversation, lane, reader) =>
+  `draft ${conversation}${lane === "main" && reader === "agent" ? "" : `/${lane}/${reader}`}`;
+
+/** @param {string} conversation @param {string} lane @param {Reader} reader */
+export function draftOf(conversation, lane, reader) {
+  const draft =
+    drafts.get(nameOf(conversation, lane, reader)) ?? new Draft(conversation, lane, reader);
+  drafts.set(draft.name, draft);
+  draft.load();
+  return draft;
 }
 
-addEventListener("storage", ({ key }) => {
-  if (current && key === storageKey(current.name)) current.load();
+addEventListener("storage", ({ key, oldValue }) => {
+  for (const draft of drafts.values()) if (key === storageKey(draft.name)) draft.follow(oldValue);
 });
 // Another tab may have stored its own draft since, and a reload must bring back this one.
-addEventListener("pagehide", () => current?.text && current.save());
+addEventListener("pagehide", () => {
+  for (const draft of drafts.values()) if (draft.text) draft.save();
+});

@@ -23,4 +23,4 @@ export async function renderMarkdown(texts) {
 }
 
 /** A reply is usually the text that was streamed a moment ago. @type {Recent<string>} */
-const rendered = new Recent(16);
+const rendered = new Recent(64);

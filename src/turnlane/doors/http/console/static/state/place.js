@@ -4,7 +4,7 @@ import { redraw } from "../redraw.js";
 import { Conversation } from "./conversation.js";
 import { share } from "./stream-share.js";
 
-/** @typedef {"new" | "settings" | "policy" | "reset" | "delete" | "rewrite"} DialogName */
+/** @typedef {"new" | "settings" | "policy" | "reset" | "delete" | "rewrite" | "takeover"} DialogName */
 
 export const place = {
   /** A phone shows the list at `#/`, where a wide screen has room for the board beside it. */

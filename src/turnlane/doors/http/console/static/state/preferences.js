@@ -1,10 +1,10 @@
-// Theme, language and sound: chosen once, for every tab.
+// Theme, language, sound and the operator's name: chosen once, for every tab.
 
 import { redraw } from "../redraw.js";
 import { speak } from "../words.js";
 import { recall, remember, storageKey } from "./storage.js";
 
-export const preferences = { theme: "", language: "", sound: false };
+export const preferences = { theme: "", language: "", sound: false, name: "" };
 
 async function apply() {
   document.documentElement.dataset.theme = preferences.theme;

@@ -11,6 +11,10 @@ export class Recent {
     this.limit = limit;
   }
 
+  values() {
+    return this.#entries.values();
+  }
+
   /** @param {string} key */
   get(key) {
     const value = this.#entries.get(key);

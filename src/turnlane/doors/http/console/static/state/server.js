@@ -69,7 +69,16 @@ export async function signIn(token, keep) {
   redraw();
 }
 
+const signingOut = new BroadcastChannel(`signing out ${ROOT}`);
+signingOut.onmessage = forgetToken;
+
+/** In every tab, and in the worker that they share. */
 export function signOut() {
+  signingOut.postMessage(null);
+  forgetToken();
+}
+
+function forgetToken() {
   remember("token", null, "sessionStorage");
   remember("token", null);
   location.reload();

@@ -12,3 +12,5 @@ addEventListener("connect", (event) => {
     summaries.join();
   };
 });
+
+new BroadcastChannel(`signing out ${ROOT}`).onmessage = () => close();

@@ -5,7 +5,7 @@ import { renderMarkdown } from "./markdown.js";
 
 const PAGE = 50;
 const KEPT = 200;
-const PROSE = ["message", "reply", "partial"];
+const PROSE = ["reply", "partial"];
 
 /** @typedef {Item & {html?: string}} ShownItem */
 
@@ -68,7 +68,8 @@ export class Transcript {
     /** @type {Page<ShownItem>} */
     const page = (await find(path)) ?? { items: [], next: null };
     const fresh = page.items.filter((item) => item.position !== known?.position);
-    await renderMarkdown(fresh.filter((item) => PROSE.includes(item.kind)));
+    // What a person wrote is not Markdown, and would lose its stars and underscores.
+    await renderMarkdown(fresh.filter((item) => item.turn && PROSE.includes(item.kind)));
     return page;
   }
 }

@@ -5,10 +5,12 @@ import { route, stream, withQuery } from "../api.js";
 const PAGE = 300;
 const KEPT = 3000;
 const CATCH_UP_MS = 10_000;
+const SHOWN = ["turn.activity", "step.resolved", "timer.set", "job.started"];
+const ENDS = ["turn.completed", "turn.interrupted", "turn.failed", "turn.retrying"];
 
 /**
  * @typedef {Update & {seq: number, at: string}} Stored
- * @typedef {{name: string, state?: string, input?: unknown, output?: unknown}} Activity
+ * @typedef {{name: string, did?: string, state?: string, input?: unknown, output?: unknown}} Activity
  */
 
 export class Updates {
@@ -117,14 +119,29 @@ export class Updates {
 function activityByTurn(updates) {
   /** @type {Map<string, Map<unknown, Activity>>} */
   const turns = new Map();
-  for (const { type, turn = "", name = "", data, seq } of updates) {
-    if (type !== "turn.activity") continue;
+  /** The turn that runs in each lane. @type {Map<unknown, string>} */
+  const running = new Map();
+  for (const update of updates) {
+    const { type, lane, name = "", data, seq, turn = running.get(lane) ?? "" } = update;
+    if (type === "turn.started") running.set(lane, turn);
+    else if (ENDS.includes(type)) running.delete(lane);
+    if (!turn || !SHOWN.includes(type)) continue;
     const calls = turns.get(turn) ?? new Map();
     turns.set(turn, calls);
-    if (name === "tool" && typeof data?.id === "string") {
-      const merged = { name, ...calls.get(data.id), ...data };
+    if (type === "step.resolved") resolve(calls, update);
+    else if (type !== "turn.activity") calls.set(seq, { name, did: type });
+    else if (name === "tool" && typeof data?.id === "string") {
+      const merged = { name, ...calls.get(data.id), ...data, did: undefined };
       calls.set(data.id, { ...merged, name: String(merged.name) });
     } else calls.set(seq, { name, output: data });
   }
   return turns;
+}
+
+/** An adapter's step is named after its call, and ends with the call's id. @param {Map<unknown, Activity>} calls @param {Stored} update */
+function resolve(calls, { name = "", outcome, seq }) {
+  const [id, call] = [...calls].findLast(
+    ([id, call]) => call.state === "started" && (call.name === name || name.endsWith(` ${id}`)),
+  ) ?? [seq, { name }];
+  calls.set(id, { ...call, state: `resolved.${outcome}` });
 }

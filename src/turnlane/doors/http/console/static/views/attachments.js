@@ -52,6 +52,12 @@ async function objectUrl({ id }, file, type) {
   return URL.createObjectURL(new Blob([bytes], { type }));
 }
 
+/** @param {Conversation} conversation @param {Attachment} file */
+export async function fetchFile({ id }, file) {
+  const bytes = await download(route(id, "attachments", file.id));
+  return new File([bytes], file.name ?? file.id, { type: file.media_type });
+}
+
 /** @param {HTMLImageElement} image @param {Conversation} conversation @param {Attachment} file */
 function previewInSight(image, conversation, file) {
   const observer = new IntersectionObserver(async (entries) => {

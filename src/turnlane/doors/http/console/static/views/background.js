@@ -64,6 +64,7 @@ function jobCard(conversation, { id, name: title, state }) {
   const cancel = () => conversation.command("POST", ["jobs", id, "cancel"]);
   return card("job", id, title, h("a", { href: linkTo(id) }, title), stateBadge(state), [
     state !== "cancelling" && iconButton("trash", t("job.cancel"), cancel),
+    state === "blocked" && h("a.button.small", { href: linkTo(id) }, t("job.open")),
     ["interrupted", "paused"].includes(state) &&
       button(t("action.resume"), resume, { class: "small" }),
   ]);

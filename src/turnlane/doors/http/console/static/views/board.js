@@ -1,8 +1,9 @@
 import { h } from "../dom.js";
 import { conversations } from "../state/conversations.js";
 import { count, t } from "../words.js";
+import { button } from "./controls.js";
 import { Rows } from "./rows.js";
-import { backToList } from "./sidebar.js";
+import { backToList, heldFilter } from "./sidebar.js";
 
 /** @typedef {import("../state/conversations.js").Group} Group */
 
@@ -13,14 +14,30 @@ const COLUMNS = [
   ["idle", new Rows(4.75)],
 ];
 
+let scrolled = 0;
+
+/** On a phone the search is on another page, so the board says what it leaves out. */
+const filters = () => [
+  conversations.search.trim() &&
+    button(conversations.search, () => conversations.find(""), {
+      icon: "close",
+      class: "small filter",
+      title: t("list.clear"),
+    }),
+  heldFilter(),
+];
+
 export const board = () =>
   h(
     "main.board",
     null,
-    h("header.bar", null, backToList(), h("h1", { tabindex: -1 }, t("board.title"))),
+    h("header.bar", null, backToList(), h("h1", { tabindex: -1 }, t("board.title")), filters()),
     h(
       "div.columns",
-      null,
+      {
+        mount: (/** @type {Element} */ columns) => (columns.scrollTop = scrolled),
+        onscroll: (/** @type {any} */ { target }) => (scrolled = target.scrollTop),
+      },
       COLUMNS.map(([group, rows]) => column(group, rows)),
     ),
   );
@@ -39,7 +56,11 @@ function column(group, rows) {
       : h(
           "p.nothing",
           null,
-          t(conversations.search.trim() ? "list.no_match" : `group.${group}.empty`),
+          t(
+            conversations.search.trim() || conversations.onlyHeld
+              ? "list.no_match"
+              : `group.${group}.empty`,
+          ),
         ),
   );
 }

@@ -1,14 +1,16 @@
 import { h } from "../dom.js";
 import { redraw } from "../redraw.js";
-import { shownState } from "../state/conversations.js";
+import { conversations, needsYou, shownState } from "../state/conversations.js";
 import { place } from "../state/place.js";
-import { t } from "../words.js";
+import { explain, t } from "../words.js";
+import { fetchFile } from "./attachments.js";
 import { background, parent } from "./background.js";
-import { composer } from "./composer.js";
+import { composer, putInComposer, takingFiles } from "./composer.js";
 import { button, countChips, iconButton, name, problem, stateBadge } from "./controls.js";
 import { openDialog } from "./dialogs.js";
 import { queue } from "./queue.js";
 import { backToList } from "./sidebar.js";
+import { takeOverButton, takeoverBar } from "./takeover.js";
 import { timeline } from "./timeline.js";
 import { transcript } from "./transcript.js";
 
@@ -20,7 +22,11 @@ export function chat(conversation) {
   const showsTimeline = place.timeline && status !== null;
   return h(
     "main.chat",
-    { key: conversation.id, class: showsTimeline && "with-timeline" },
+    {
+      key: conversation.id,
+      class: showsTimeline && "with-timeline",
+      ...takingFiles(conversation.draft),
+    },
     h(
       "header.bar",
       null,
@@ -28,7 +34,7 @@ export function chat(conversation) {
       h(
         "div.title",
         null,
-        h("h1", { tabindex: -1, title: conversation.id }, name(conversation.id)),
+        h("h1", { tabindex: -1, title: conversation.id, dir: "auto" }, name(conversation.id)),
         status && stateBadge(shownState(lanes.map(([, { state }]) => state))),
       ),
       status && controls(conversation, status),
@@ -42,9 +48,10 @@ export function chat(conversation) {
         "div.dock",
         null,
         parent(conversation),
-        status && outbox(status),
+        status && !status.attention.includes("undelivered") && outbox(status),
         background(conversation),
         queue(conversation),
+        status?.takeover && takeoverBar(conversation, status.takeover),
         note(conversation),
         composer(conversation),
       ),
@@ -59,7 +66,7 @@ function toggleTimeline() {
 }
 
 /** @param {Conversation} conversation @param {Status} status */
-function controls(conversation, { policy }) {
+function controls(conversation, { policy, takeover }) {
   /** @param {"policy" | "reset" | "delete"} dialog */
   const opens = (dialog) => () => {
     document.getElementById("more")?.hidePopover();
@@ -78,6 +85,9 @@ function controls(conversation, { policy }) {
       h("span.track"),
       t("chat.follow"),
     ),
+    !takeover &&
+      !conversations.parentOf(conversation.id) &&
+      takeOverButton({ class: "quiet compact" }),
     button(t("timeline.title"), toggleTimeline, {
       icon: "clock",
       class: "quiet compact",
@@ -96,10 +106,6 @@ function controls(conversation, { policy }) {
 
 /** @param {Conversation} conversation */
 function laneChoice(conversation) {
-  const choose = (/** @type {string} */ lane) => () => {
-    conversation.laneName = lane;
-    redraw();
-  };
   return h(
     "div.lanes",
     { role: "group", "aria-label": t("chat.lanes") },
@@ -110,12 +116,15 @@ function laneChoice(conversation) {
           key: id,
           type: "button",
           "aria-pressed": id === conversation.laneName,
-          onclick: choose(id),
+          onclick: () => conversation.writeTo(id),
           mount:
             id === conversation.laneName && ((/** @type {Element} */ tab) => tab.scrollIntoView()),
         },
         name(id),
         stateBadge(lane.state),
+        lane.state === "idle" &&
+          needsYou(lane) &&
+          h("span.chip.needs-you", null, t("group.needs_you")),
         countChips(lane),
       ),
     ),
@@ -129,17 +138,23 @@ const outbox = ({ outbox: { pending, failed } }) =>
 /** @param {Conversation} conversation */
 function note(conversation) {
   if (!conversation.note) return null;
-  const { says, failed, text } = conversation.note;
-  const putBack = () => {
-    conversation.tell(null);
-    conversation.draft.putBack(text ?? "");
-    document.getElementById("composer")?.focus();
+  const { says, failed, discarded } = conversation.note;
+  const putBack = async (/** @type {Message} */ { lane, text, attachments }) => {
+    const stored = attachments.filter(({ size }) => size !== null);
+    try {
+      const files = await Promise.all(stored.map((file) => fetchFile(conversation, file)));
+      conversation.tell(null);
+      putInComposer(conversation, lane, text);
+      conversation.draft.attach(files);
+    } catch (error) {
+      conversation.tell({ says: explain(error), failed: true, discarded });
+    }
   };
   return h(
     "div.note",
     null,
     failed ? problem(says) : h("p", null, says),
-    text && button(t("queue.put_back"), putBack, { class: "small" }),
+    discarded && button(t("queue.put_back"), () => putBack(discarded), { class: "small" }),
     iconButton("close", t("action.dismiss"), () => conversation.tell(null)),
   );
 }

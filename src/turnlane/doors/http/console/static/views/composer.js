@@ -12,6 +12,7 @@ import {
 } from "./controls.js";
 import { icon } from "./icons.js";
 import { jumpToEnd } from "./scroll.js";
+import { posting, readerChoice } from "./takeover.js";
 
 /**
  * @typedef {import("../state/conversation.js").Conversation} Conversation
@@ -23,17 +24,19 @@ const MODES = ["queue", "fold", "now"];
 
 /** @param {Conversation} conversation */
 export function composer(conversation) {
-  const { draft, lane, laneName } = conversation;
+  const { draft, lane, isPosting } = conversation;
   const busy = lane && ["running", "asking", "joining", "waiting"].includes(knownState(lane.state));
   const send = async () => {
     conversation.tell(null);
+    const sending = draft.send(isPosting ? posting(conversation) : {});
     jumpToEnd(conversation);
-    await draft.send(laneName);
+    await sending;
     conversation.refresh();
   };
   return h(
     "form.composer",
-    { onsubmit: submitted(send), ...takingFiles(draft) },
+    { onsubmit: submitted(send), "data-reader": draft.reader },
+    readerChoice(conversation),
     problem(draft.problem),
     draft.files.length > 0 &&
       h(
@@ -45,7 +48,7 @@ export function composer(conversation) {
       id: "composer",
       rows: 1,
       dir: draft.text ? "auto" : null,
-      "aria-label": t("composer.label"),
+      "aria-label": t(isPosting ? "composer.post" : "composer.label"),
       placeholder: placeholder(conversation, Boolean(busy)),
       value: draft.text,
       mount: focusUnlessTouch,
@@ -56,25 +59,34 @@ export function composer(conversation) {
       "div.composer-tools",
       null,
       picker(draft),
-      modes(draft, conversation.status?.policy.when_busy),
+      isPosting
+        ? h("span.hint", null, t("composer.answers"))
+        : modes(draft, conversation.status?.policy.when_busy),
       busy &&
         button(t("action.stop"), () => stop(conversation, lane), {
           key: "stop",
           icon: "stop",
           class: "compact stop",
         }),
-      button(t(draft.retrying ? "action.retry" : "action.send"), null, {
-        type: "submit",
-        icon: "up",
-        class: "primary compact send",
-        "aria-busy": draft.sending,
-      }),
+      button(
+        t(draft.retrying ? "action.retry" : isPosting ? "action.reply" : "action.send"),
+        null,
+        {
+          key: draft.reader,
+          type: "submit",
+          icon: "up",
+          class: "primary compact send",
+          "aria-busy": draft.sending,
+        },
+      ),
     ),
   );
 }
 
 /** @param {Conversation} conversation @param {boolean} busy */
-function placeholder({ lane, lanes, laneName }, busy) {
+function placeholder({ lane, lanes, laneName, isPosting, status }, busy) {
+  if (isPosting) return `${t("composer.post")}…`;
+  if (status?.takeover) return t("composer.after_hand_back");
   if (lane?.state === "blocked") return t("error.recovery_required");
   if (lanes.length > 1) return t("composer.lane", { lane: laneName });
   return t(busy ? "composer.busy" : "composer.idle");
@@ -129,7 +141,7 @@ function picker(draft) {
 }
 
 /** Handlers that attach files which are dropped or pasted. @param {Draft} draft */
-function takingFiles(draft) {
+export function takingFiles(draft) {
   /** @param {Event} event @param {DataTransfer | null} transfer */
   const take = (event, transfer) => {
     // An office program copies a picture of a text along with it, and the text is what was meant.
@@ -155,3 +167,25 @@ const attached = (draft, { id, file }) =>
     h("span.hint", null, size(file.size)),
     iconButton("close", t("composer.remove", { name: file.name }), () => draft.detach([id])),
   );
+
+/** A text that was meant for the agent goes into the agent's draft. @param {Conversation} conversation @param {string} lane @param {string} text */
+export function putInComposer(conversation, lane, text) {
+  conversation.writeTo(lane, "agent");
+  if (text) conversation.draft.putBack(text);
+  document.getElementById("composer")?.focus();
+}
+
+/** For a scrap whose message or question has gone. @param {Conversation} conversation @param {import("../state/scraps.js").Scraps} scraps @param {string} id */
+export function strandedActions(conversation, scraps, id) {
+  const putBack = () => {
+    const { lane, text } = scraps.get(id) ?? { lane: conversation.laneName, text: "" };
+    putInComposer(conversation, lane, text);
+    scraps.set(id, null);
+  };
+  return h(
+    "div.actions",
+    { key: "stranded" },
+    button(t("action.discard"), () => scraps.set(id, null), { class: "small" }),
+    button(t("queue.put_back"), putBack, { class: "small" }),
+  );
+}

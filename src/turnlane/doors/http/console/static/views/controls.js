@@ -54,6 +54,22 @@ export function stateBadge(state) {
   return h("span.state", { "data-state": known }, h("span.dot"), t(`state.${known}`));
 }
 
+/** Each reason for which a person is needed, but for one that the state's badge gives. @param {Attention[]} reasons @param {LaneState} state */
+export const attentionChips = (reasons, state) =>
+  reasons
+    .filter((reason) => reason !== (state === "asking" ? "question" : state))
+    .map((reason) => h("span.chip.needs-you", { key: reason }, t(`attention.${reason}`)));
+
+/** A text that a person is typing, which is kept as they type. @param {import("../state/scraps.js").Scraps} scraps @param {string} id @param {import("../state/scraps.js").Scrap} scrap @param {Record<string, any>} props */
+export const scrapField = (scraps, id, scrap, props) =>
+  h("textarea", {
+    dir: "auto",
+    value: scrap.text,
+    oninput: (/** @type {any} */ { target }) => scraps.set(id, { ...scrap, text: target.value }),
+    onkeydown: submitOnEnter,
+    ...props,
+  });
+
 /** @param {{queued: number, held: number}} counts */
 export const countChips = ({ queued, held }) => [
   queued > 0 && h("span.chip.queued", null, t("count.queued", { n: queued })),

@@ -1,13 +1,13 @@
-import { access, call, route } from "../api.js";
+import { access, call, refused, route } from "../api.js";
 import { h } from "../dom.js";
 import { redraw, redrawNow } from "../redraw.js";
 import { newId } from "../state/draft.js";
 import { HOME, go, linkTo, place } from "../state/place.js";
 import { prefer, preferences } from "../state/preferences.js";
 import { signOut } from "../state/server.js";
-import { LANGUAGES, explain, t } from "../words.js";
+import { LANGUAGES, duration, explain, t } from "../words.js";
 import { button, field, name, problem, select, submitOnEnter, submitted } from "./controls.js";
-import { policyChanges, policyFields } from "./policy.js";
+import { policyChanges, policyFields, presetPolicy } from "./policy.js";
 
 /**
  * `confirm` labels the button that calls `act`. The dialog stays, and shows the error, if that throws.
@@ -15,15 +15,20 @@ import { policyChanges, policyFields } from "./policy.js";
  * @typedef {import("../state/conversation.js").Conversation} Conversation
  */
 
+const ID_BYTES = 256;
+const TAKEOVER_S = [900, 3600, 8 * 3600];
+
 let failure = "";
 let acting = false;
+/** The preset that has been clicked in the policy's dialog. */
+let preset = "";
 
 export const suggestId = () => `chat-${newId().slice(-5)}`;
 
 /** @param {import("../state/place.js").DialogName} which */
 export function openDialog(which) {
   place.dialog = which;
-  failure = "";
+  failure = preset = "";
   redraw();
 }
 
@@ -75,6 +80,7 @@ function contentOf(which, conversation) {
   if (which === "settings") return settings();
   if (!which || !conversation?.status) return null;
   if (which === "policy") return policy(conversation, conversation.status.policy);
+  if (which === "takeover") return takeover(conversation);
   if (which === "rewrite") return rewrite(conversation);
   return which === "reset" ? reset(conversation) : erase(conversation);
 }
@@ -101,6 +107,7 @@ function newConversation() {
     confirm: t("new.create"),
     async act(fields) {
       const id = String(fields.get("id")).trim();
+      if (new Blob([id]).size > ID_BYTES) throw t("new.invalid");
       await call("PATCH", route(id, "policy"), {});
       go(linkTo(id));
     },
@@ -136,17 +143,61 @@ function settings() {
   };
 }
 
-/** @param {Conversation} conversation @param {Policy} rules @returns {Dialog} */
-function policy(conversation, rules) {
-  const change = async (/** @type {object} */ changes) => {
-    await call("PATCH", route(conversation.id, "policy"), changes);
-    await conversation.refresh();
+/** Nothing changes until Save. @param {Conversation} conversation @param {Policy} stored @returns {Dialog} */
+function policy(conversation, stored) {
+  const rules = preset ? presetPolicy(preset) : stored;
+  const choose = (/** @type {string} */ name) => {
+    preset = name;
+    redraw();
   };
   return {
     title: t("policy.title"),
-    body: policyFields(rules, (preset) => attempt(() => change({ preset }))),
+    body: policyFields(rules, choose, preset),
     confirm: t("action.save"),
-    act: (fields) => change(policyChanges(rules, fields)),
+    async act(fields) {
+      const changes = { ...(preset && { preset }), ...policyChanges(rules, fields) };
+      await call("PATCH", route(conversation.id, "policy"), changes).catch((error) => {
+        const name = String(fields.get("agent"));
+        const isOfAgent = refused(error, "invalid") && "agent" in changes;
+        throw isOfAgent ? t("policy.no_agent", { name }) : error;
+      });
+      await conversation.refresh();
+    },
+  };
+}
+
+/** @param {Conversation} conversation @returns {Dialog} */
+function takeover(conversation) {
+  const input = h("input", {
+    name: "name",
+    initial: preferences.name,
+    maxlength: 100,
+    autocomplete: "name",
+  });
+  const times = Object.fromEntries(TAKEOVER_S.map((seconds) => [seconds, duration(seconds)]));
+  return {
+    title: t("takeover.take"),
+    body: [
+      h("p", null, t("takeover.text")),
+      field(t("takeover.name"), input, t("takeover.name.text")),
+      field(
+        t("takeover.timeout"),
+        select({ name: "timeout", initial: "" }, { ...times, "": t("takeover.never") }),
+      ),
+    ],
+    confirm: t("takeover.take"),
+    async act(fields) {
+      const name = String(fields.get("name")).trim();
+      const body = { by: name || undefined, timeout: Number(fields.get("timeout")) || undefined };
+      prefer({ name });
+      /** @type {Status} */
+      const { takeover } = await call("POST", route(conversation.id, "take-over"), body);
+      await conversation.refresh();
+      // With no name given, the application names its operator, and so only the bar can say who.
+      const other = takeover?.by;
+      if (name && other && other !== name) throw t("takeover.by", { name: other });
+      conversation.writeTo(conversation.laneName, "person");
+    },
   };
 }
 
@@ -175,7 +226,10 @@ function rewrite({ id, rewriting, transcript }) {
 
 /** @param {Conversation} conversation @returns {Dialog} */
 function erase({ id, lanes, draft }) {
-  const unread = lanes.reduce((sum, [, { queued, held }]) => sum + queued + held, 0);
+  const unread = lanes.reduce(
+    (sum, [, lane]) => sum + lane.queued + lane.held + lane.events + lane.feedback,
+    0,
+  );
   return {
     title: t("delete.title"),
     body: [

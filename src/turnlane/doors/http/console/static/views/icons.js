@@ -21,6 +21,7 @@ const PATHS = {
   more: "M5 11.5v1M12 11.5v1M19 11.5v1",
   muted: "M4 9v6h4l5 4V5L8 9zM17 10l4 4m0-4-4 4",
   notice: `${RING}M12 11v5m0-8v.01`,
+  person: "M12 4a4 4 0 1 0 0 8 4 4 0 0 0 0-8M4.5 20a7.5 6 0 0 1 15 0",
   play: "M8 5v14l11-7z",
   plus: "M12 5v14M5 12h14",
   question: `${RING}M9.5 9.5a2.5 2.5 0 1 1 3.5 2.3c-.7.4-1 .9-1 1.7m0 3v.01`,

@@ -1,26 +1,36 @@
-// What a lane needs from a person, at the end of the transcript: an answer, a resolution, a Resume.
+// What needs a person, at the end of the transcript, each with its control.
 
 import { h } from "../dom.js";
 import { linkTo } from "../state/place.js";
+import { preferences } from "../state/preferences.js";
 import { clock, excerpt, t, tOr } from "../words.js";
-import { button, field, labelledData, name, submitOnEnter, submitted } from "./controls.js";
+import { strandedActions } from "./composer.js";
+import { button, field, labelledData, name, problem, scrapField, submitted } from "./controls.js";
 import { icon } from "./icons.js";
 import { activity, prose } from "./turn.js";
 
-/** @typedef {import("../state/conversation.js").Conversation} Conversation */
+/**
+ * @typedef {import("../state/conversation.js").Conversation} Conversation
+ * @typedef {import("../state/scraps.js").Scrap} Scrap
+ */
 
 const QUESTION_CHARACTERS = 20_000;
 
 /** @param {Conversation} conversation @param {Set<string | null>} ended Turns whose output is in the transcript. */
 export function turnPanels(conversation, ended) {
-  const { lane } = conversation;
-  if (!lane) return null;
-  const { turn } = lane;
-  const cut = turn && ["interrupted", "failed"].includes(turn.state) && !ended.has(turn.id);
+  const { lane, laneName, status, answers } = conversation;
+  if (!lane || !status) return null;
+  const { turn, failed } = lane;
+  const isOpen = turn?.state === "interrupted" && !ended.has(turn.id) && lane.state !== "idle";
   return [
-    lane.waiting_for === "store" && setAside(),
-    cut && cutTurn(conversation, lane, turn),
+    status.attention.includes("trouble") && setAside(conversation),
+    status.attention.includes("undelivered") && undelivered(conversation),
+    failed && cutTurn(conversation, lane, failed),
+    isOpen && cutTurn(conversation, lane, turn),
     lane.uncertain.map((step) => uncertain(conversation, step)),
+    answers
+      .stranded(laneName, lane.questions)
+      .map(([id, scrap]) => closed(conversation, id, scrap)),
     lane.questions.map((question) => asking(conversation, question)),
   ];
 }
@@ -34,14 +44,50 @@ const panel = (key, tone, sign, title, ...content) =>
     content,
   );
 
-const setAside = () =>
-  panel("store", "bad", "alert", t("update.conversation.set_aside"), h("p", null, t("wait.store")));
+/** @param {Conversation} conversation */
+const setAside = ({ desk }) =>
+  panel(
+    "store",
+    "bad",
+    "alert",
+    t("update.conversation.set_aside"),
+    h("p", null, t("wait.store")),
+    desk.trouble && labelledData(t("turn.error"), desk.trouble),
+  );
+
+/** @param {Conversation} conversation */
+function undelivered(conversation) {
+  const row = (/** @type {Delivery} */ { id, text, address, state, error }) =>
+    h(
+      "li",
+      { key: id },
+      h("p.card-text", { dir: "auto" }, excerpt(text)),
+      h("p.why", null, h("strong", null, t(`outbox.${state}`)), address && name(address)),
+      error && labelledData(t("turn.error"), error),
+      h(
+        "div.actions",
+        null,
+        error &&
+          button(t("action.retry"), () => conversation.command("POST", ["outbox", id, "retry"]), {
+            key: "retry",
+            class: "small",
+          }),
+        button(t("outbox.drop"), () => conversation.command("DELETE", ["outbox", id]), {
+          class: "small",
+        }),
+      ),
+    );
+  const rows = h("ul.deliveries", null, conversation.desk.outbox.map(row));
+  return panel("outbox", "bad", "alert", t("attention.undelivered"), rows);
+}
 
 /** @param {Conversation} conversation @param {Lane} lane @param {Turn} turn */
 function cutTurn(conversation, lane, turn) {
   const failed = turn.state === "failed";
-  const resume = () => conversation.command("POST", ["resume"], { lane: conversation.laneName });
-  const title = t(failed ? "turn.failed" : "turn.interrupted");
+  const act = (/** @type {string} */ action) => () =>
+    conversation.command("POST", [action], { lane: conversation.laneName });
+  const title = t(failed ? "turn.failed" : turn.put_off ? "turn.put_off" : "turn.interrupted");
+  const canResume = !failed && lane.state === "interrupted" && !conversation.status?.takeover;
   return panel(
     turn.id,
     failed ? "bad" : lane.state === "interrupted" ? "attention" : "calm",
@@ -50,25 +96,35 @@ function cutTurn(conversation, lane, turn) {
     h(
       "p",
       null,
-      turn.cause && tOr(`cause.${turn.cause}`, turn.cause),
+      turn.put_off ? t("cause.put_off") : turn.cause && tOr(`cause.${turn.cause}`, turn.cause),
       turn.due && ` ${t("turn.again", { time: clock(turn.due, "second") })}`,
     ),
-    lane.state === "waiting" && !turn.due && h("p.hint", null, tOr(`wait.${lane.waiting_for}`, "")),
-    turn.error && labelledData(t("turn.error"), turn.error),
-    activity(conversation, turn.id),
-    turn.partial &&
+    !failed &&
+      lane.state === "waiting" &&
+      !turn.due &&
+      h("p.hint", null, tOr(`wait.${lane.waiting_for}`, "")),
+    turn.error && labelledData(t(turn.put_off ? "question.data" : "turn.error"), turn.error),
+    turn.id === lane.turn?.id && activity(conversation, turn.id),
+    turn.id === lane.turn?.id &&
+      turn.partial &&
       h(
         "div.partial",
         null,
         h("span.label", null, t("kind.partial")),
         prose(conversation.streamedBy(turn).shown),
       ),
-    lane.state === "interrupted" &&
+    (failed ? lane.state !== "blocked" : lane.state === "interrupted") &&
       h(
         "div.actions",
         null,
-        button(t("action.resume"), resume, { icon: "play", class: "primary" }),
-        lane.held > 0 && h("span.hint", null, t("turn.resume_hint")),
+        canResume &&
+          button(t("action.resume"), act("resume"), {
+            key: "resume",
+            icon: "play",
+            class: "primary",
+          }),
+        button(t("turn.dismiss"), act("dismiss")),
+        canResume && lane.held > 0 && h("span.hint", null, t("turn.resume_hint")),
       ),
   );
 }
@@ -95,7 +151,7 @@ function uncertain(conversation, step) {
     "bad",
     "alert",
     t("step.title"),
-    h("p", null, h("code", null, name(step.name)), " ", t("step.text")),
+    h("p.subject", null, h("code", null, name(step.name)), " ", t("step.text")),
     labelledData(t("tool.input"), step.input ?? null),
     h(
       "form.resolutions",
@@ -112,16 +168,21 @@ function uncertain(conversation, step) {
 }
 
 /** @param {Conversation} conversation @param {Question} question */
-function asking(conversation, { id, text, options, data, audience, due, job }) {
+function asking(conversation, { id, text, html, options, data, audience, due, job }) {
   const asker = conversation.status?.jobs.find((each) => each.id === job)?.name ?? job;
-  const reply = (/** @type {unknown} */ answer) =>
-    conversation.command("POST", ["answer"], { question: id, answer });
+  const { answers, laneName } = conversation;
+  const scrap = answers.get(id) ?? { lane: laneName, text: "", about: excerpt(text) };
+  const reply = async (/** @type {unknown} */ answer) => {
+    const by = preferences.name || undefined;
+    const body = { question: id, answer, by };
+    await conversation.command("POST", ["answer"], body, () => answers.set(id, null));
+  };
   return panel(
     id,
     "attention",
     "question",
     t(audience === "operator" ? "question.operator" : "question.title"),
-    prose({ text: excerpt(text, QUESTION_CHARACTERS) }),
+    prose({ text: excerpt(text, QUESTION_CHARACTERS), html }),
     data != null && labelledData(t("question.data"), data),
     (job || due) &&
       h(
@@ -140,16 +201,31 @@ function asking(conversation, { id, text, options, data, audience, due, job }) {
       : h(
           "form.answer",
           { onsubmit: submitted((fields) => reply(fields.get("answer"))) },
-          h("textarea", {
-            name: "answer",
-            rows: 1,
-            dir: "auto",
-            required: true,
-            placeholder: t("question.field"),
-            "aria-label": t("question.field"),
-            onkeydown: submitOnEnter,
-          }),
+          answerField(conversation, id, scrap),
           button(t("question.submit"), null, { type: "submit", class: "primary" }),
         ),
   );
 }
+
+/** @param {Conversation} conversation @param {string} id @param {Scrap} scrap */
+const answerField = ({ answers }, id, scrap) =>
+  scrapField(answers, id, scrap, {
+    name: "answer",
+    rows: 1,
+    required: true,
+    placeholder: t("question.field"),
+    "aria-label": t("question.field"),
+  });
+
+/** A question has closed under the hands of someone who was answering it. @param {Conversation} conversation @param {string} id @param {Scrap} scrap */
+const closed = (conversation, id, scrap) =>
+  panel(
+    id,
+    "calm",
+    "question",
+    t("update.question.closed"),
+    prose({ text: scrap.about ?? "" }),
+    problem(t("question.too_late")),
+    h("form.answer", { onsubmit: submitted(() => {}) }, answerField(conversation, id, scrap)),
+    strandedActions(conversation, conversation.answers, id),
+  );

@@ -2,9 +2,32 @@ import { h } from "../dom.js";
 import { t } from "../words.js";
 import { button, field, select } from "./controls.js";
 
-const PRESETS = ["attended", "unattended"];
-const SECONDS = { min: 0, step: "any", required: true };
-const COUNT = { min: 1, required: true };
+/** As the server has them, to show what a preset would set before it is saved. @type {Record<string, Omit<Policy, "preset">>} */
+const PRESETS = {
+  attended: {
+    when_busy: "queue",
+    drain: "one",
+    recovery: "hold",
+    capacity: 16,
+    window: 0,
+    max_wait: 5,
+    max_attempts: 5,
+    turn_timeout: null,
+  },
+  unattended: {
+    when_busy: "fold",
+    drain: "all",
+    recovery: "retry",
+    capacity: 1000,
+    window: 1.5,
+    max_wait: 5,
+    max_attempts: 5,
+    turn_timeout: 900,
+  },
+};
+const YEAR_S = 365 * 24 * 3600;
+const SECONDS = { min: 0, max: YEAR_S, step: "any", required: true };
+const COUNT = { min: 1, max: 1e9, required: true };
 
 /** For each field, its choices with the prefix of their strings, or the bounds of its number. */
 const CHOICES = {
@@ -17,12 +40,15 @@ const NUMBERS = {
   window: SECONDS,
   max_wait: SECONDS,
   max_attempts: COUNT,
-  turn_timeout: { ...SECONDS, required: false },
+  turn_timeout: { ...SECONDS, min: 0.001, required: false },
 };
 
-/** @param {Policy} policy @param {(preset: string) => unknown} choosePreset */
-export function policyFields(policy, choosePreset) {
-  const presets = PRESETS.map((preset) =>
+/** @param {string} preset */
+export const presetPolicy = (preset) => /** @type {Policy} */ ({ ...PRESETS[preset], preset });
+
+/** @param {Policy} policy @param {(preset: string) => unknown} choosePreset @param {string} chosen */
+export function policyFields(policy, choosePreset, chosen) {
+  const presets = Object.keys(PRESETS).map((preset) =>
     button(t(`policy.${preset}`), () => choosePreset(preset), {
       type: "button",
       "aria-pressed": policy.preset === preset,
@@ -47,7 +73,7 @@ export function policyFields(policy, choosePreset) {
   return [
     h("div.presets", null, presets),
     h("p.hint", null, t("policy.hint")),
-    h("div.fields", null, choices, numbers, agent),
+    h("div.fields", { key: chosen }, choices, numbers, agent),
   ];
 }
 

@@ -1,26 +1,37 @@
 // The unread entries of a lane, as cards: why each waits, and what a person can do about it.
 
 import { h } from "../dom.js";
-import { redraw } from "../redraw.js";
+import { isStalled } from "../state/conversations.js";
 import { announce, clock, excerpt, t, tOr } from "../words.js";
 import { attachments } from "./attachments.js";
+import { strandedActions } from "./composer.js";
 import {
   button,
   countChips,
   focus,
   iconButton,
   name,
+  problem,
+  scrapField,
   submitOnEnter,
   submitted,
 } from "./controls.js";
 import { icon } from "./icons.js";
 
-/** @typedef {import("../state/conversation.js").Conversation} Conversation */
+/**
+ * @typedef {import("../state/conversation.js").Conversation} Conversation
+ * @typedef {import("../state/scraps.js").Scrap} Scrap
+ */
 
 /** @param {Conversation} conversation */
 export function queue(conversation) {
-  const { lane, status } = conversation;
-  if (!status || !lane?.queue.length) return null;
+  const { lane, status, edits, awaitingPost } = conversation;
+  if (!status || !lane) return null;
+  const stranded = edits.stranded(conversation.laneName, lane.queue);
+  const entries = lane.queue.filter(
+    (entry) => edits.get(entry.id) || !awaitingPost.includes(entry),
+  );
+  if (!entries.length && !stranded.length) return null;
   const unlisted = lane.queued + lane.held + lane.events + lane.feedback - lane.queue.length;
   const release = () => conversation.command("POST", ["release"], { lane: conversation.laneName });
   return h(
@@ -35,23 +46,36 @@ export function queue(conversation) {
         t("queue.title", { n: lane.queued + lane.held, capacity: status.policy.capacity }),
       ),
       countChips(lane),
-      lane.held > 0 &&
+      (lane.held > 0 || isStalled(lane)) &&
         lane.state !== "blocked" &&
         button(t("action.release"), release, { class: "small", title: t("queue.release.text") }),
     ),
     h(
       "ol",
       { tabindex: lane.queued + lane.held ? null : 0 },
-      lane.queue.map((entry) => card(conversation, lane, entry)),
+      stranded.map(([id, scrap]) =>
+        h("li.card", { key: id }, h("span.sign"), editor(conversation, id, scrap)),
+      ),
+      entries.map((entry) => card(conversation, lane, entry)),
       unlisted > 0 && h("li.hint", null, t("queue.more", { n: unlisted })),
     ),
   );
 }
 
+/** A card that joins a list is scrolled to, unless the person is typing there. @param {HTMLElement} card */
+function showIfNew(card) {
+  const list = /** @type {HTMLElement} */ (card.parentElement);
+  if (list.dataset.shown && !list.querySelector("textarea"))
+    card.scrollIntoView({ block: "nearest" });
+  queueMicrotask(() => (list.dataset.shown = "yes"));
+}
+
 /** @param {Lane} lane @param {Message} entry */
 function reason(lane, { state, waiting_for: why, due, mode }) {
   if (state === "held") return t(why === "resolution" ? "wait.resolution" : "wait.held");
-  if (why === "turn" && mode === "fold" && lane.state === "running") return t("wait.fold");
+  // Only a turn's first attempt folds.
+  const folds = mode === "fold" && lane.state === "running" && lane.turn?.attempt === 1;
+  if (why === "turn" && folds) return t("wait.fold");
   const text = tOr(`wait.${why}`, why ?? "");
   return due ? `${text} · ${clock(due, "second")}` : text;
 }
@@ -59,15 +83,15 @@ function reason(lane, { state, waiting_for: why, due, mode }) {
 /** @param {Conversation} conversation @param {Lane} lane @param {Message} entry */
 function card(conversation, lane, entry) {
   const { kind, state } = entry;
-  const { editing } = conversation;
+  const scrap = conversation.edits.get(entry.id);
   const author = entry.sender ?? entry.source;
   const sign = kind !== "message" ? icon(kind) : state === "held" ? icon("held") : h("span.dot");
   return h(
     "li.card",
-    { key: entry.id, "data-state": state, "data-kind": kind },
+    { key: entry.id, "data-state": state, "data-kind": kind, mount: showIfNew },
     h("span.sign", null, sign),
-    editing?.id === entry.id
-      ? editor(conversation, entry, editing)
+    scrap
+      ? editor(conversation, entry.id, scrap, entry)
       : [
           h(
             "div.card-body",
@@ -90,13 +114,10 @@ function card(conversation, lane, entry) {
 /** @param {Conversation} conversation @param {Lane} lane @param {Message} message */
 function actions(conversation, lane, message) {
   const path = ["messages", message.id];
-  const edit = () => {
-    conversation.editing = { id: message.id, text: message.text };
-    redraw();
-  };
+  const edit = () => conversation.edits.set(message.id, { lane: message.lane, text: message.text });
   const discard = async () => {
-    const withdrawn = await conversation.command("DELETE", path);
-    if (withdrawn) conversation.tell({ says: t("queue.discarded"), text: withdrawn.text });
+    const discarded = await conversation.command("DELETE", path);
+    if (discarded) conversation.tell({ says: t("queue.discarded"), discarded });
   };
   const sendNow = () => conversation.command("POST", [...path, "send-now"]);
   return h(
@@ -130,37 +151,36 @@ function moveButton(conversation, lane, message, way) {
   });
 }
 
-/** @param {Conversation} conversation @param {Message} message @param {{text: string}} editing */
-function editor(conversation, message, editing) {
-  const close = () => {
-    conversation.editing = null;
-    redraw();
-  };
+/** With no `message`, that has left the queue, and the field stays under the person's hands. @param {Conversation} conversation @param {string} id @param {Scrap} scrap @param {Message} [message] */
+function editor(conversation, id, scrap, message) {
+  const { edits } = conversation;
+  const close = () => edits.set(id, null);
   const save = async () => {
-    const { text } = editing;
-    close();
-    if (await conversation.command("PATCH", ["messages", message.id], { text })) return;
-    if (conversation.note) conversation.tell({ ...conversation.note, text });
+    const { text } = edits.get(id) ?? scrap;
+    if (!message) return;
+    if (!text.trim() && !message.attachments.length)
+      return conversation.tell({ says: t("queue.blank"), failed: true });
+    const saved = await conversation.command("PATCH", ["messages", id], { text });
+    if (saved && edits.get(id)?.text === text) close();
   };
   return h(
     "form.editor",
     { onsubmit: submitted(save) },
-    h("textarea", {
-      dir: "auto",
+    !message && problem(t("queue.edit_too_late")),
+    scrapField(edits, id, scrap, {
       rows: 2,
-      required: !message.attachments.length,
       "aria-label": t("action.edit"),
-      value: editing.text,
       mount: focus,
-      oninput: (/** @type {any} */ { target }) => (editing.text = target.value),
       onkeydown: (/** @type {KeyboardEvent} */ event) =>
         event.key === "Escape" ? close() : submitOnEnter(event),
     }),
-    h(
-      "div.actions",
-      null,
-      button(t("action.cancel"), close, { class: "small" }),
-      button(t("action.save"), null, { type: "submit", class: "small primary" }),
-    ),
+    message
+      ? h(
+          "div.actions",
+          null,
+          button(t("action.cancel"), close, { class: "small" }),
+          button(t("action.save"), null, { type: "submit", class: "small primary" }),
+        )
+      : strandedActions(conversation, edits, id),
   );
 }

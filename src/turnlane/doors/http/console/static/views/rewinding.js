@@ -9,9 +9,10 @@ import { openDialog } from "./dialogs.js";
 /** @typedef {import("../state/conversation.js").Conversation} Conversation */
 
 /** The first position that a rewind can reach now. @param {Conversation} conversation */
-export function rewindableFrom({ id, lanes, transcript }) {
+export function rewindableFrom({ id, lanes, transcript, status }) {
   const isAtRest = lanes.every(([, { state }]) => state === "idle" || state === "interrupted");
-  if (!isAtRest || transcript.hasNewer || conversations.parentOf(id)) return Infinity;
+  if (!isAtRest || status?.takeover || transcript.hasNewer || conversations.parentOf(id))
+    return Infinity;
   return transcript.items.findLast(({ kind }) => kind === "reset")?.position ?? 0;
 }
 

@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { redraw, redrawNow } from "../redraw.js";
 import { linkTo, place } from "../state/place.js";
 import { dayOrClock } from "../words.js";
-import { countChips, name, stateBadge } from "./controls.js";
+import { attentionChips, countChips, name, stateBadge } from "./controls.js";
 
 /** @typedef {import("../state/conversations.js").Row} Row */
 
@@ -14,6 +14,8 @@ const SPARE_ROWS = 4;
 export class Rows {
   /** @type {HTMLElement | undefined} */
   #scroller;
+  /** Kept for when the list is shown again. */
+  #scrolled = 0;
   /** The conversation that the keyboard is on. It follows the row when the order changes. */
   #cursor = "";
 
@@ -30,9 +32,15 @@ export class Rows {
   view(rows, label) {
     const height = this.#height;
     const inSight = Math.ceil(innerHeight / height) + 2 * SPARE_ROWS;
-    const scrolled = this.#scroller?.scrollTop ?? 0;
+    if (this.#scroller?.clientHeight) this.#scrolled = this.#scroller.scrollTop;
+    const scrolled = this.#scrolled;
     // Drawing can itself move the scroll, with no event: when the list is shown again, or shrinks.
-    queueMicrotask(() => this.#scroller?.scrollTop !== scrolled && redraw());
+    const wasHidden = !this.#scroller?.clientHeight;
+    queueMicrotask(() => {
+      if (!this.#scroller?.clientHeight) return;
+      if (wasHidden) this.#scroller.scrollTop = scrolled;
+      if (this.#scroller.scrollTop !== scrolled) redraw();
+    });
     const above = Math.floor(scrolled / height) - SPARE_ROWS;
     const first = Math.max(0, Math.min(above, rows.length - inSight));
     const shown = rows.slice(first, first + inSight);
@@ -79,9 +87,15 @@ export class Rows {
           redraw();
         },
       },
-      h("span.row-id", { title: row.id }, name(row.id)),
+      h("span.row-id", { title: row.id, dir: "auto" }, name(row.id)),
       h("time", { datetime: row.updated }, dayOrClock(row.updated)),
-      h("span.row-state", null, stateBadge(row.shown), countChips(row)),
+      h(
+        "span.row-state",
+        null,
+        (row.shown !== "idle" || !row.attention.length) && stateBadge(row.shown),
+        attentionChips(row.attention, row.shown),
+        countChips(row),
+      ),
     );
   }
 

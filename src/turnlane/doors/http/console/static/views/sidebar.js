@@ -41,6 +41,7 @@ export function sidebar() {
           h("span.chip.needs-you", null, `${t("group.needs_you")} ${count(needsYou)}`),
       ),
       search(),
+      conversations.onlyHeld && heldFilter(),
     ),
     found.length > 0
       ? list.view(found, t("list.title"))
@@ -51,6 +52,17 @@ export function sidebar() {
         ),
     footer(),
   );
+}
+
+export function heldFilter() {
+  const { onlyHeld, arranged } = conversations;
+  if (!onlyHeld && !arranged.held) return null;
+  return button(t("list.held", { n: arranged.held }), () => conversations.showHeld(!onlyHeld), {
+    key: "held",
+    icon: "held",
+    class: "small filter",
+    "aria-pressed": onlyHeld,
+  });
 }
 
 function search() {

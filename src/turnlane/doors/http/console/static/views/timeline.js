@@ -3,7 +3,7 @@
 
 import { h, reuse } from "../dom.js";
 import { redraw } from "../redraw.js";
-import { duration, t, tOr, wording } from "../words.js";
+import { duration, excerpt, t, tOr, wording } from "../words.js";
 import { button, iconButton, name, time } from "./controls.js";
 import { laneChip } from "./turn.js";
 
@@ -13,7 +13,7 @@ import { laneChip } from "./turn.js";
  */
 
 // Every message waits for something, if only for the commit that starts its turn.
-const NO_WAIT_MS = 50;
+const NO_WAIT_S = 0.05;
 const PAGE_ROWS = 100;
 
 /** @param {Conversation} conversation @param {() => void} close */
@@ -66,9 +66,11 @@ const isArrival = ({ type, message }) =>
 
 /** @param {Conversation} conversation @param {Stored} update @param {string} text @param {Stored} [reading] */
 function moment(conversation, update, text, reading) {
-  const { type, turn, lane, cause } = update;
+  const { type, turn, lane, outcome } = update;
+  const cause = outcome === "put_off" ? outcome : update.cause;
+  const shownOutcome = type.startsWith("step.") ? `step.${outcome}` : `job.${outcome}`;
   const label = tOr(`update.${type}`, "");
-  const details = [update.source, update.name, update.outcome].map(
+  const details = [update.source, type !== "outbox.unsent" && update.name, update.by].map(
     (each) => each && h("code", null, name(each)),
   );
   return h(
@@ -80,21 +82,27 @@ function moment(conversation, update, text, reading) {
       label ? h("strong", null, label) : h("code", null, type),
       turn && type.match(/^turn|\.read$/) && h("code", null, turn),
       details,
+      outcome && h("span", null, tOr(shownOutcome, "")),
       lane && laneChip(conversation, lane),
       time(update.at, "second"),
     ),
     text && h("p.quote", { dir: "auto" }, text),
     cause && h("p.hint", null, tOr(`cause.${cause}`, cause)),
+    update.data?.error && h("p.hint", { dir: "auto" }, excerpt(String(update.data.error))),
     isArrival(update) && wait(update, reading),
   );
 }
 
-/** @param {Stored} arrival @param {Stored} [reading] */
-function wait({ waiting_for: reason, at }, reading) {
-  const waitedMs = reading ? Date.parse(reading.at) - Date.parse(at) : Infinity;
-  const waited = duration(waitedMs / 1000);
+/** Until it is read, only its first reason is known. @param {Stored} arrival @param {Stored} [reading] */
+function wait({ waiting_for: first, at }, reading) {
+  const words = (/** @type {string} */ reason) => tOr(`wait.${reason}`, reason);
+  if (!reading) return first && h("p.hint", null, words(first));
+  const waited = duration((Date.parse(reading.at) - Date.parse(at)) / 1000);
+  const { turn = "" } = reading;
   return [
-    reason && waitedMs >= NO_WAIT_MS && h("p.hint", null, tOr(`wait.${reason}`, reason)),
-    reading && h("p.read", null, t("timeline.read", { turn: reading.turn ?? "", waited })),
+    Object.entries(reading.waited ?? {})
+      .filter(([, seconds]) => seconds >= NO_WAIT_S)
+      .map(([reason, seconds]) => h("p.hint", null, `${words(reason)} · ${duration(seconds)}`)),
+    h("p.read", null, t(turn ? "timeline.read" : "timeline.posted", { turn, waited })),
   ];
 }

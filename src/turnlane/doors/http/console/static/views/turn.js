@@ -1,8 +1,8 @@
 // What an agent says and does in a turn.
 
 import { h } from "../dom.js";
-import { t, tOr } from "../words.js";
-import { knownState, labelledData, name, stateBadge } from "./controls.js";
+import { excerpt, t, tOr } from "../words.js";
+import { knownState, labelledData, name, stateBadge, time } from "./controls.js";
 import { icon } from "./icons.js";
 
 /**
@@ -22,7 +22,7 @@ export const prose = ({ text, html }) =>
 export const laneChip = ({ lanes }, lane) => lanes.length > 1 && h("span.chip", null, name(lane));
 
 /** The reply as it streams. @param {Conversation} conversation @param {string} laneName @param {Lane} lane */
-export function working(conversation, laneName, { turn, state }) {
+export function working(conversation, laneName, { turn, state, questions }) {
   if (!turn) return null;
   const { shown } = conversation.streamedBy(turn);
   const running = knownState(state) === "running";
@@ -38,6 +38,7 @@ export function working(conversation, laneName, { turn, state }) {
       turn.attempt > 1 && h("span", null, t("turn.attempt", { n: turn.attempt })),
     ),
     activity(conversation, turn.id, knownState(state) !== "unknown"),
+    answered(turn.questions.filter(({ id }) => !questions.some((open) => open.id === id))),
     shown.text && prose(shown),
     running &&
       h("span.typing", { role: "img", "aria-label": t("state.running") }, h("i"), h("i"), h("i")),
@@ -56,12 +57,22 @@ export function activity({ updates }, turn, live = false) {
 }
 
 /** @param {Activity} call @param {boolean} live */
-function toolCall({ name: tool, state, input, output }, live) {
+function toolCall({ name: tool, did, state, input, output }, live) {
+  if (did) {
+    const sign = icon(did === "timer.set" ? "clock" : "job");
+    return h(
+      "p.tool.deed",
+      null,
+      sign,
+      h("span", null, t(`update.${did}`)),
+      h("code", null, name(tool)),
+    );
+  }
   const shown = state === "started" && !live ? "unfinished" : String(state);
   const sign =
     shown === "started"
       ? h("span.spinner")
-      : icon(shown === "finished" ? "check" : state ? "alert" : "notice");
+      : icon(["finished", "resolved.done"].includes(shown) ? "check" : state ? "alert" : "notice");
   return h(
     "details.tool",
     { "data-tool": shown },
@@ -77,3 +88,22 @@ function toolCall({ name: tool, state, input, output }, live) {
     output != null && labelledData(t("tool.output"), output),
   );
 }
+
+/** The record of a turn's closed questions. @param {Turn["questions"]} questions */
+export const answered = (questions) =>
+  questions.map(({ id, text, answer, by, answered: at }) =>
+    h(
+      "div.asked",
+      { key: `asked ${id}` },
+      h("p", { dir: "auto" }, icon("question"), h("span", null, excerpt(text))),
+      h(
+        "p.why",
+        null,
+        answer === null
+          ? h("span", null, t("question.unanswered"))
+          : h("strong", null, name(excerpt(answer))),
+        by && name(by),
+        at && time(at),
+      ),
+    ),
+  );
