@@ -1,32 +1,35 @@
 """A support bot inside an existing FastAPI app.
 
-Each customer reaches only their own conversation. A refund is a job that waits for an operator's
-approval, through any number of deploys, while the customer chats on.
+Each customer reaches only their own conversation. A refund is a job that waits for the staff's
+approval, through any number of deploys, while the customer chats on. A customer who asks for a
+person gets one: the staff take over in the console, write as themselves, and hand back.
 
     pip install ".[pydantic-ai]" fastapi
     export OPENAI_API_KEY=...
     uvicorn examples.support_bot:app
 
     chat=http://127.0.0.1:8000/chat/v1/conversations/ann
-    curl $chat/messages -H 'Authorization: Bearer ann-session' --json '{"text": "Refund A-1"}'
-    curl $chat -H 'Authorization: Bearer staff-session'      # shows the question and its id
-    curl $chat/answer -H 'Authorization: Bearer staff-session' \
-        --json '{"question": "ID", "answer": "approve"}'
-    curl $chat/transcript -H 'Authorization: Bearer ann-session'
+    curl $chat/messages -b session=ann-session --json '{"text": "Refund A-1"}'
+    curl $chat/messages -b session=ann-session --json '{"text": "I want a person"}'
+    curl $chat/transcript -b session=ann-session
+
+The staff open http://127.0.0.1:8000/sign-in/staff-session.
 """
 
 import json
 from contextlib import asynccontextmanager
 
 from fastapi import FastAPI, Request
+from fastapi.responses import RedirectResponse
 from pydantic_ai import Agent, RunContext
 
 from turnlane import Access, Inbox, NoAnswer, Turn
 from turnlane.agents.pydantic_ai import adapt
+from turnlane.tools import Escalation
 
 # These stand for the app's own sessions and database.
-CUSTOMERS = {"Bearer ann-session": "ann", "Bearer bob-session": "bob"}
-STAFF = {"Bearer staff-session": "staff"}
+CUSTOMERS = {"ann-session": "ann", "bob-session": "bob"}
+STAFF = {"staff-session": "Sam"}
 ORDERS = {"ann": {"A-1": "delivered"}, "bob": {"B-1": "delivered"}}
 
 THREE_DAYS_S = 3 * 24 * 3600
@@ -80,15 +83,16 @@ async def refunds(turn: Turn) -> str:
 
 
 agent = adapt(support, deps=lambda turn: turn, rerun=["list_orders", "request_refund"])
-inbox = Inbox("support.db", agent, agents={"refunds": refunds})
+inbox = Inbox("support.db", agent, agents={"refunds": refunds}, tools=[Escalation()])
 
 
 async def authorize(request: Request, conversation: str | None) -> Access | None:
-    session = request.headers.get("authorization", "")
+    session = request.cookies.get("session", "")
     if session in STAFF:
         return Access(sender=STAFF[session], operator=True)
-    customer = CUSTOMERS.get(session)
-    return Access(sender=customer) if customer and customer == conversation else None
+    if session in CUSTOMERS and CUSTOMERS[session] == conversation:
+        return Access(sender=conversation, allow=["read", "send", "answer"], lanes=["main"])
+    return None
 
 
 @asynccontextmanager
@@ -99,3 +103,11 @@ async def lifespan(app: FastAPI):
 
 app = FastAPI(lifespan=lifespan)
 app.mount("/chat", inbox.asgi(authorize=authorize))
+
+
+@app.get("/sign-in/{session}")
+async def sign_in(session: str) -> RedirectResponse:
+    """Stands for the app's own sign-in, and leads to the console."""
+    response = RedirectResponse("/chat/")
+    response.set_cookie("session", session, httponly=True)
+    return response

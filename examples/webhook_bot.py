@@ -36,9 +36,11 @@ async def agent(turn: Turn) -> str:
 
 async def deliver(outgoing: Outgoing) -> None:
     """Any other exception, such as a 5xx or a lost connection, is tried again with backoff."""
+    if outgoing.address is None:
+        raise Undeliverable("Nobody has written in this lane, so there is no chat to answer in.")
     response = await platform.post(
         "/messages",
-        json={"chat": outgoing.reply_to.meta["chat"], "text": outgoing.text},
+        json={"chat": outgoing.address, "text": outgoing.text},
         headers={"Idempotency-Key": outgoing.id},  # delivery is at least once
     )
     if response.status_code == 429:
@@ -63,7 +65,7 @@ async def webhook(request: Request) -> Response:
             id=escape_id(hook.id),
             lane=escape_id(hook.user),
             sender=hook.user,
-            meta={"chat": hook.chat},
+            address=hook.chat,  # also for the replies to events and timers, and for posts
         )
     except msgspec.DecodeError as error:
         return Response(str(error), 400)

@@ -119,7 +119,7 @@ def _history(server: Backend, tab: Tab) -> Iterator[str]:
 
 
 def _people(server: Backend, tab: Tab) -> Iterator[str]:
-    server.send("choose", "person, please", to="order-A-1", sender="Ann")
+    server.send("choose", "person please", to="order-A-1", sender="Ann")
     tab.open("order-A-1").button("Yes").click()
     expect(tab.region("Takeover")).to_be_visible()
     server.send("Is anyone there?", to="order-A-1", sender="Ann")

@@ -35,7 +35,8 @@ def test_every_key_that_the_code_names_is_in_the_catalog():
     groups = "|".join({key.split(".")[0] for key in ENGLISH})
     named = set(re.findall(rf'(?<!\bh\()(?<!== )"((?:{groups})\.[a-z_.]+)"', SOURCE))
     assert len(named) > 100
-    assert named - {"policy.drain", "policy.recovery"} - ENGLISH.keys() == set()
+    updates = set(re.findall(r"`(\w+\.\w+)`", (ROOT / "docs/http.md").read_text("utf-8")))
+    assert named - {"policy.drain", "policy.recovery"} - updates - ENGLISH.keys() == set()
 
 
 @pytest.mark.parametrize(

@@ -313,6 +313,22 @@ async def test_a_shutdown_does_not_wait_for_a_delivery_that_cannot_be_recorded(r
     assert now() - began < 2
 
 
+async def test_a_fault_that_is_first_met_in_a_shutdown_is_set_aside_too(rig, rows, agent):
+    async def deliver(outgoing):
+        raise RetryLater(2)
+
+    async def slow_for_d(turn):
+        return await (agent.run(turn) if turn.conversation == "d" else echo(turn))
+
+    inbox = await rig.open(slow_for_d, "attended", deliver=deliver, grace=5)
+    await inbox.wait(await inbox.send("c", "a"))
+    await inbox.send("d", "keeps the shutdown waiting")
+    await rig.clock.settle()
+    rows.garble("outbox", OF_C)
+    await inbox.shutdown()
+    assert list(await troubles(inbox)) == ["c"]
+
+
 async def test_a_shutdown_records_a_reply_that_never_fitted_as_cut(rig):
     agent = Puppet(lambda turn: asyncio.sleep(0, Reply("x" * 200 * KIB)))
     inbox = await rig.open(agent, "attended")

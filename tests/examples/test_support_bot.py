@@ -4,9 +4,9 @@ import pytest
 from tests.adapters.on_pydantic_ai import model
 from tests.adapters.script import Script, Use, until
 
-ANN = {"authorization": "Bearer ann-session"}
-BOB = {"authorization": "Bearer bob-session"}
-STAFF = {"authorization": "Bearer staff-session"}
+ANN = {"cookie": "session=ann-session"}
+BOB = {"cookie": "session=bob-session"}
+STAFF = {"cookie": "session=staff-session"}
 
 
 @pytest.fixture
@@ -17,6 +17,8 @@ async def shop(example):
         role, said = request.lines[-1]
         if role == "user" and said.endswith("-1"):
             return Use("request_refund", "r1", {"order": said.split()[-1]})
+        if role == "user" and said.endswith("a person"):
+            return Use("escalate", "e1", {"reason": "Ann asks for a person."})
         return said.splitlines()[-1]
 
     bot.support.model = model(Script(respond))
@@ -66,6 +68,40 @@ async def test_a_customer_cannot_approve_a_refund_or_ask_for_anothers(shop):
     refused = await shop.http.post("/conversations/ann/answer", json=approval, headers=ANN)
     assert refused.status_code == 403
     assert "no such order" in await chat(shop.http, "Refund B-1")
+
+
+async def test_the_staff_take_over_through_a_deploy_and_hand_back(shop):
+    async def as_staff(path, **body):
+        return (await shop.http.post(f"/conversations/ann/{path}", json=body, headers=STAFF)).json()
+
+    async def write(text):
+        body = {"id": text, "text": text}
+        return await shop.http.post("/conversations/ann/messages", json=body, headers=ANN)
+
+    assert "will take over" in await chat(shop.http, "I want a person")
+    assert (await write("Hello?")).json()["waiting_for"] == "operator"
+    await shop.inbox.__aexit__()
+    await shop.inbox.__aenter__()
+    takeover = (await as_staff("take-over"))["takeover"]
+    assert (takeover["by"], takeover["reason"]) == ("Sam", "Ann asks for a person.")
+    await write("Thanks.")
+    await as_staff("posts", text="Sam here.", through="Hello?")
+    await as_staff("hand-back")
+    replies = [(await shop.inbox.message("ann", id, wait=30)).reply for id in ("Hello?", "Thanks.")]
+    assert replies == ["Sam here.", "Thanks."]
+
+
+async def test_a_customer_cannot_open_lanes_delete_or_see_the_console(shop):
+    refused = [
+        await shop.http.post(
+            "/conversations/ann/messages", json={"text": "hi", "lane": "other"}, headers=ANN
+        ),
+        await shop.http.delete("/conversations/ann", headers=ANN),
+        await shop.http.get("http://shop/chat/", headers=ANN),
+    ]
+    assert [response.status_code for response in refused] == [403] * 3
+    console = await shop.http.get("http://shop/sign-in/staff-session", follow_redirects=True)
+    assert (console.status_code, "<title>" in console.text) == (200, True)
 
 
 @pytest.mark.parametrize("headers", [BOB, {}])

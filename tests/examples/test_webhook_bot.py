@@ -68,6 +68,21 @@ async def test_a_refusal_is_recorded_and_not_repeated(bot, platform):
     assert ((await outbox(bot, platform)).failed, len(platform.posts)) == (1, 1)
 
 
+async def test_the_reply_to_an_event_and_a_post_reach_the_chat(bot, platform):
+    async def has_posts(count):
+        return len(platform.posts) == count
+
+    await bot.http.post("/webhook", json=HOOK)
+    await until(lambda: has_posts(1))
+    await bot.inbox.push("team%2F7", "shop", "e1", "shipped", lane="ann")
+    await until(lambda: has_posts(2))
+    await bot.inbox.post("team%2F7", "Sam here.", lane="ann")
+    await until(lambda: has_posts(3))
+    assert [body for _, body in platform.posts[1:]] == [
+        {"chat": "team/7", "text": text} for text in ("You said: shipped", "Sam here.")
+    ]
+
+
 async def test_a_bad_webhook_is_refused(bot):
     refused = [
         await bot.http.post("/webhook", json=HOOK, headers={"x-webhook-secret": "guess"}),

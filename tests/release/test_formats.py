@@ -97,6 +97,17 @@ async def test_it_reads_as_it_did(stored, format):
             assert msgspec.to_builtins(await anext(updates))["type"] == "message.queued"
 
 
+async def test_what_needed_a_person_can_be_listed(stored):
+    async with Inbox(stored, _seams=Seams(now=lambda: AFTER_LEASE)) as inbox:
+        everything = (await inbox.conversations()).items
+        listed = {each.id for each in (await inbox.conversations(attention="any")).items}
+        needy = {"asking", "blocked", "interrupted"}
+        assert listed >= {each.id for each in everything if needy & {*each.states}} != set()
+        assert listed == {each.id for each in everything if each.attention}
+        held = {each.id for each in (await inbox.conversations(held=True)).items}
+        assert held == {each.id for each in everything if each.held} != set()
+
+
 async def test_its_work_goes_on(stored):
     async def agent(turn):
         if turn.text == "ask":

@@ -40,8 +40,9 @@ class Troubles:
         known = isinstance(error, ConversationFault)
         case = self._case(conversation)
         case.cause = str(error) if known else described(error)
-        if was_chosen and case.is_resting:
-            # It has been healed meanwhile, so the scheduler would choose it again and again.
+        if was_chosen and (case.is_resting or not self._committer.is_admitting):
+            # It has been healed meanwhile, or a shutdown has ended its task, so the scheduler
+            # would choose it again and again.
             case.is_resting = False
             self._committer.keep_trying(SetAside(conversation, case.cause))
         if case.cause != case.logged:
