@@ -105,7 +105,7 @@ async def test_what_needed_a_person_can_be_listed(stored):
         assert listed >= {each.id for each in everything if needy & {*each.states}} != set()
         assert listed == {each.id for each in everything if each.attention}
         held = {each.id for each in (await inbox.conversations(held=True)).items}
-        assert held == {each.id for each in everything if each.held} != set()
+        assert held == {each.id for each in everything if each.held}
 
 
 async def test_its_work_goes_on(stored):

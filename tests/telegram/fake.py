@@ -1,4 +1,4 @@
-"""A Bot API on loopback that keeps Telegram's documented offset, length and flood rules."""
+"""A Bot API on loopback that keeps the offset, length and flood rules of Telegram's server."""
 
 import asyncio
 import contextlib
@@ -11,6 +11,7 @@ import socket
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import uvicorn
@@ -85,7 +86,10 @@ class FakeTelegram:
         self._files: dict[str, tuple[bytes, asyncio.Event | None]] = {}
         self._sent_at: dict[int, list[float]] = defaultdict(list)
         self._banned_until: dict[int, float] = defaultdict(float)
-        self._polls = 0
+        self._polls, self._last_poll = 0, (None, 0.0)
+        self.deleted_topics: set[int] = set()
+        self.anonymous: set[int] = set()
+        self.folder: Path | None = None
 
     # What people do
 
@@ -192,7 +196,18 @@ class FakeTelegram:
                     raise Refusal(400, "Bad Request: file is too big")
                 if fields["file_id"] not in self._files:
                     raise Refusal(400, "Bad Request: invalid file_id")
+                if self.folder:  # in local mode it names a file on its own disk
+                    path = self.folder / fields["file_id"]
+                    path.write_bytes(self._files[path.name][0])
+                    return {"file_path": str(path)}
                 return {"file_path": f"files/{fields['file_id']}"}
+            case "getChatMember":
+                is_admin = fields["user_id"] in self.anonymous
+                return (
+                    {"status": "administrator", "is_anonymous": True}
+                    if is_admin
+                    else {"status": "member"}
+                )
             case "sendMessage" | "sendPhoto" | "sendDocument":
                 return self._send(method, fields)
             case "sendChatAction" | "answerCallbackQuery" | "editMessageReplyMarkup":
@@ -200,12 +215,22 @@ class FakeTelegram:
         raise Refusal(404, "Not Found")
 
     async def _updates(self, fields: dict) -> list:
+        """The server holds back a client that asks for one offset too often."""
         self._polls += 1
-        poll, deadline = self._polls, time.monotonic() + fields.get("timeout", 0)
+        now, offset, limit = (
+            time.monotonic(),
+            fields.get("offset", 0),
+            min(fields.get("limit", 100), 100),
+        )
+        poll, timeout = self._polls, min(fields.get("timeout", 0), 50)
+        if offset == self._last_poll[0]:
+            timeout = max(timeout, 3) if now < self._last_poll[1] + 3 else timeout
+            limit = 1 if now < self._last_poll[1] + 0.5 else limit
+        self._last_poll, deadline = (offset, now), now + timeout
         while True:
             self.pending = [u for u in self.pending if u["update_id"] >= fields.get("offset", 0)]
             if self.pending or time.monotonic() >= deadline:
-                batch = self.pending[: fields.get("limit", 100)]
+                batch = self.pending[:limit]
                 self.fetched.update(update["update_id"] for update in batch)
                 return batch
             await asyncio.sleep(0.01)
@@ -214,6 +239,8 @@ class FakeTelegram:
 
     def _send(self, method: str, fields: dict) -> dict:
         chat, now = fields["chat_id"], time.monotonic()
+        if fields.get("message_thread_id") in self.deleted_topics:
+            raise Refusal(400, "Bad Request: message thread not found")
         if now < self._banned_until[chat]:
             self.too_soon += 1
             raise self.flood(chat, math.ceil(self._banned_until[chat] - now))

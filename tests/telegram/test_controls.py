@@ -7,7 +7,8 @@ import pytest
 from tests.support.agents import Puppet, echo
 from tests.telegram.fake import ANN, BOB, GROUP, until
 from turnlane import RetryLater
-from turnlane.doors.telegram import indicator
+from turnlane.doors.chat import indicator
+from turnlane.doors.telegram import Telegram
 
 
 async def hold_two(telegram, agent):
@@ -224,7 +225,7 @@ async def test_any_text_answers_an_open_question_once(telegram, start):
 @pytest.fixture
 def typing(telegram, monkeypatch):
     """`await typing(chat)` says whether the indicator is being kept up in that chat."""
-    monkeypatch.setattr(indicator, "REPEAT_S", 0.05)
+    monkeypatch.setattr(Telegram, "working_s", 0.05)
     monkeypatch.setattr(indicator, "LOOK_EVERY_S", 0.02)
 
     def count(chat):

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from tests.support.agents import echo
 from tests.telegram.fake import ANN, BOB, GROUP, Refusal, check_message, until
 from turnlane import Reply
-from turnlane.doors.telegram.formatting import Formatted, from_markdown
+from turnlane.doors.chat import Formatted
+from turnlane.doors.telegram.sending import entities as entities_of
 
 
 def replying(reply):
@@ -153,14 +154,14 @@ async def test_a_reply_follows_a_group_that_became_a_supergroup(telegram, start)
     ],
 )
 def test_markdown_keeps_its_words(source, text, entities):
-    formatted = from_markdown(source)
-    assert (formatted.text, marked(formatted.text, formatted.entities)) == (text, entities)
+    formatted = Formatted.from_markdown(source)
+    assert (formatted.text, marked(formatted.text, entities_of(formatted))) == (text, entities)
 
 
 def test_a_code_block_stays_code_across_a_cut():
-    parts = from_markdown("```py\n" + "x = 1\n" * 1000 + "```").split()
+    parts = Formatted.from_markdown("```py\n" + "x = 1\n" * 1000 + "```").split(4096)
     assert len(parts) == 2
-    assert all(marked(part.text, part.entities) == [("pre", part.text)] for part in parts)
+    assert all(marked(part.text, entities_of(part)) == [("pre", part.text)] for part in parts)
 
 
 PIECES = ["*", "**", "`", "~~", "\n", "\n\n", "> ", "- ", "1. ", "# ", "```\n", "[", "![", "|", " "]
@@ -170,9 +171,9 @@ PIECES += ["](http://a.example)", "](b)", "<http://c.example>", "word", "🙂" *
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join))
 def test_any_markdown_makes_messages_that_telegram_accepts_and_loses_nothing(source):
-    formatted = from_markdown(source)
+    formatted = Formatted.from_markdown(source)
     for whole in (formatted, formatted.plain(), Formatted(source)):
-        parts = whole.split()
+        parts = whole.split(4096)
         for part in parts:
-            check_message(part.text, part.entities)
+            check_message(part.text, entities_of(part))
         assert "".join("".join(part.text for part in parts).split()) == "".join(whole.text.split())

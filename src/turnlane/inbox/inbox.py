@@ -12,7 +12,7 @@ from turnlane.core.policy import Policy
 from turnlane.core.types import Access, Tool
 from turnlane.inbox.backend import Backend
 from turnlane.inbox.commands import Commands
-from turnlane.inbox.port import Door, Port, connect
+from turnlane.inbox.port import CoreDoor, Door, connect
 from turnlane.inbox.reads import not_open
 from turnlane.runtime.attempt import Attempt
 from turnlane.runtime.engine import Engine, Settings
@@ -113,7 +113,7 @@ class Inbox(Commands):
         )
         self._opened = backend
         for door in self._doors:
-            engine.doors.by_name[door.name] = connect(door, Port(self, backend, door.name))
+            engine.doors.by_name[door.name] = connect(door, self, backend)
         await engine.open()
         return self
 
@@ -197,6 +197,14 @@ def _check_db(db: object) -> str:
 def _check_doors(doors: Sequence[Door]) -> tuple[Door, ...]:
     if not isinstance(doors, list | tuple) or not all(hasattr(d, "deliver") for d in doors):
         raise Invalid("`doors` must be a list of doors, such as [Telegram(...)].")
+    for door in doors:
+        kind = type(door).__name__
+        if not getattr(door, "name", None) or not isinstance(getattr(door, "policy", None), Policy):
+            raise Invalid(f"The door {kind} needs a `name`, and a `policy` that is a Policy.")
+        if not isinstance(door, CoreDoor):
+            limits.check_id("door name", door.name)
+        _check_async(f"{kind}.run", getattr(door, "run", None), "port")
+        _check_async(f"{kind}.deliver", door.deliver, "outgoing", "destination")
     names = [door.name for door in doors]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise Invalid(f"Two doors are named {repeated[0]!r}. Give each its own name.")

@@ -14,13 +14,11 @@ from turnlane.agents.acp.sessions import Session, Setting
 from turnlane.core.errors import Invalid
 from turnlane.core.limits import check_seconds
 from turnlane.core.types import Reply
+from turnlane.environment import for_child
 from turnlane.runtime.turn import Turn
 
 Folder = str | os.PathLike[str]
 McpServers = Sequence[Mapping[str, Any]]
-
-#: With the server's token, an agent could approve its own permission requests.
-_SECRETS = ("TURNLANE_TOKEN", "TELEGRAM_BOT_TOKEN")
 
 
 def adapt(
@@ -48,10 +46,9 @@ def adapt(
         ) from None
     if not arguments:
         raise Invalid("The ACP agent's command is empty. Give one such as 'opencode acp'.")
-    environment = {name: value for name, value in os.environ.items() if name not in _SECRETS}
-    environment |= env or {}
+    added = dict(env or {})
     arguments[0] = os.path.expanduser(arguments[0])
-    if shutil.which(arguments[0], path=environment.get("PATH")) is None:
+    if shutil.which(arguments[0], path=(for_child() | added).get("PATH")) is None:
         raise Invalid(f"There is no program {arguments[0]!r}. Install it, or give its full path.")
     check_seconds("cancel_timeout", cancel_timeout)
 
@@ -62,7 +59,7 @@ def adapt(
             os.path.abspath(folder), list(servers), mode(turn) if callable(mode) else mode
         )
 
-    return AcpAgent(lambda: Process(arguments, environment, cancel_timeout, auth), setting)
+    return AcpAgent(lambda: Process(arguments, for_child() | added, cancel_timeout, auth), setting)
 
 
 class AcpAgent:

@@ -17,7 +17,7 @@ Entry = Message | Item
 IMAGE_TYPES = frozenset({"image/gif", "image/jpeg", "image/png", "image/webp"})
 
 _LIKE_A_LABEL = re.compile(
-    r"\W*((message|event|feedback|task|reply) from|quoted in|summary of|your reply"
+    r"\W*((message|event|feedback|task|reply) from|quoted in|forwarded from|summary of|your reply"
     r"|notice:|attached:)",
     re.I,
 )
@@ -71,6 +71,10 @@ def _labelled(entry: Entry) -> str:
     if entry.kind == "feedback":
         return quote("Feedback from your own work. It is not the person's words.", entry.text)
     text = "".join(map(_defuse, entry.text.splitlines(keepends=True)))
+    if origin := entry.meta.get("forwarded_from"):
+        text = quote(f"Forwarded from {_name(origin)}. It is not the person's words.", entry.text)
+    if isinstance(links := entry.meta.get("links"), list) and links:
+        text += f"\n[Attached: links behind its words, {', '.join(map(_name, links))}]"
     return f"[Message from {_name(entry.sender)}]\n{text}" if entry.sender else text
 
 

@@ -1,6 +1,7 @@
 """Reads the config file: the server's policy, doors, named agents and tools."""
 
 import difflib
+import importlib
 import tomllib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from turnlane.core.limits import MIB, check_flag
 from turnlane.core.policy import FIELDS, Policy
 from turnlane.doors.cli import files
 from turnlane.doors.cli.agent import imported
+from turnlane.extras import required
 from turnlane.runtime.turn import Agent, Toolset
 from turnlane.tools import Escalation, Jobs, Timers
 
@@ -21,7 +23,8 @@ if TYPE_CHECKING:
 
 DEFAULT_PATH = Path("turnlane.toml")
 
-_TABLES = ("policy", "telegram", "sources", "agents", "tools")
+_CHATS = ("telegram", "slack", "discord")
+_TABLES = ("policy", *_CHATS, "sources", "agents", "tools")
 _TOOLS: dict[str, Any] = {
     "timers": True,
     "jobs": True,
@@ -30,7 +33,8 @@ _TOOLS: dict[str, Any] = {
     "agent": None,
 }
 _POLICY_KEYS = ("preset", *FIELDS)
-_TELEGRAM_KEYS = ("allow", "api_url", "policy")
+_CHAT_KEYS = ("allow", "api_url", "name", "policy")
+_CHAT_TOKENS = {"token": "BOT_TOKEN", "bot_token": "BOT_TOKEN", "app_token": "APP_TOKEN"}
 _SOURCE_KEYS = ("url", "command", "conversation", "grant", "legacy", "policy")
 
 
@@ -54,7 +58,7 @@ def load(path: Path | None, preset: str | None = None) -> Config:
     with _within(str(path)):
         tables = _table(_parsed(path) if path else {}, "", _TABLES)
         policy = _policy(tables.get("policy", {}), "policy", "attended", preset)
-        doors = [_telegram(tables["telegram"])] if "telegram" in tables else []
+        doors = [door for kind in _CHATS for door in _chat_doors(kind, tables.get(kind, []))]
         sources = _table(tables.get("sources", {}), "sources")
         doors += [_source(name, table) for name, table in sources.items()]
         named = _table(tables.get("agents", {}), "agents")
@@ -96,16 +100,22 @@ def _door_fields(value: object, name: str, keys: Collection[str]) -> dict[str, A
     return table | {"policy": _policy(table.get("policy", {}), f"{name}.policy", "unattended")}
 
 
-def _telegram(value: object) -> "Door":
-    if isinstance(value, dict) and "token" in value:
-        raise Invalid("Unknown key `telegram.token`. Put the token in TELEGRAM_BOT_TOKEN.")
-    fields = _door_fields(value, "telegram", _TELEGRAM_KEYS)
-    if "allow" not in fields:
-        raise Invalid('[telegram] needs `allow`: a list of user or chat ids, or "everyone".')
-    from turnlane.doors.telegram import Telegram
-
-    with _within("[telegram]"):
-        return Telegram(**fields)
+def _chat_doors(kind: str, value: object) -> list["Door"]:
+    """One table, or for several bots of a kind an array of them."""
+    doors = []
+    for table in value if isinstance(value, list) else [value]:
+        for key in table if isinstance(table, dict) else ():
+            if variable := _CHAT_TOKENS.get(key):
+                place = f"{kind.upper()}_{variable}"
+                raise Invalid(f"Unknown key `{kind}.{key}`. Put the token in {place}.")
+        fields = _door_fields(table, kind, _CHAT_KEYS)
+        if "allow" not in fields:
+            raise Invalid(f'[{kind}] needs `allow`: a list of user or chat ids, or "everyone".')
+        with required(kind):
+            module = importlib.import_module(f"turnlane.doors.{kind}")
+        with _within(f"[{kind}]"):
+            doors.append(getattr(module, kind.title())(**fields))
+    return doors
 
 
 def _source(name: str, value: object) -> "Door":

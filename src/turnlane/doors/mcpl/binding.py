@@ -9,7 +9,7 @@ from turnlane.core.events import sources
 from turnlane.core.machine.command import GLOBAL
 from turnlane.core.machine.state import State
 from turnlane.core.records import Address, Channel, Origin, Source
-from turnlane.inbox.port import Port
+from turnlane.inbox.port import CorePort
 
 T = TypeVar("T")
 
@@ -17,7 +17,7 @@ T = TypeVar("T")
 class Binding:
     """The commands and reads of `core.sources`, for one name and endpoint."""
 
-    def __init__(self, port: Port, door: str, source: str, id: str) -> None:
+    def __init__(self, port: CorePort, door: str, source: str, id: str) -> None:
         self.port, self.door, self.source, self.id = port, door, source, id
         self._own = (GLOBAL, source, id)
 

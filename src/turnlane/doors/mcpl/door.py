@@ -23,7 +23,7 @@ from turnlane.doors.mcpl.routing import RouteFunction, Router
 from turnlane.doors.mcpl.rpc import RpcError
 from turnlane.doors.mcpl.session import Setup
 from turnlane.doors.mcpl.toolbox import Toolbox
-from turnlane.inbox.port import Port
+from turnlane.inbox.port import CoreDoor, CorePort, Port
 from turnlane.runtime.outgoing import Outgoing
 
 
@@ -35,7 +35,7 @@ class _Attached(NamedTuple):
     toolbox: Toolbox
 
 
-class Mcpl:
+class Mcpl(CoreDoor):
     """An MCPL server as a source, for `Inbox(doors=[...])`. Give its `url` or its `command`.
 
     Its events go to `conversation`, which may hold `{channel}` and defaults to `name`, unless
@@ -90,7 +90,7 @@ class Mcpl:
 
     # What follows is the inbox's to call.
 
-    async def attach(self, port: Port) -> None:
+    async def attach(self, port: CorePort) -> None:
         binding = Binding(port, self.name, self.source, self._endpoint.binding(self.source))
         connection, shared = Connection(), await port.read(GLOBAL, forwarding.is_shared)
         toolbox = Toolbox(binding, connection, shared=shared)

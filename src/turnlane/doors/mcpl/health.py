@@ -11,7 +11,7 @@ from turnlane.core.errors import TurnlaneError
 from turnlane.core.machine.command import GLOBAL
 from turnlane.core.policy import backoff
 from turnlane.core.workers.door_leases import Report
-from turnlane.inbox.port import Port
+from turnlane.inbox.port import CorePort
 
 log = logging.getLogger("turnlane.mcpl")
 
@@ -70,7 +70,7 @@ class Health:
         finally:
             timer.cancel()
 
-    async def keep_reporting(self, port: Port, door: str) -> None:
+    async def keep_reporting(self, port: CorePort, door: str) -> None:
         failures = 0
         while True:
             await _within(TROUBLE_S / 10 if self._troubles else None, self._changed)

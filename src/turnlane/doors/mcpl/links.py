@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 
 from turnlane.core.errors import Invalid
 from turnlane.core.limits import KIB, MIB
+from turnlane.environment import for_child
 from turnlane.extras import required
 
 with required("mcpl"):
@@ -29,7 +30,6 @@ OVERSIZED = f"sent a frame over {FRAME_BYTES // MIB} MiB"
 UNSENT_BYTES = 8 * MIB
 PING_S = 30
 EXIT_S = 1
-OWN_SECRETS = ("TURNLANE_TOKEN", "TELEGRAM_BOT_TOKEN")
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 # At DEBUG the library logs every frame, and the URL with its token.
@@ -238,7 +238,7 @@ async def _spawn(command: tuple[str, ...]) -> AsyncIterator[Link]:
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
-            env={name: value for name, value in os.environ.items() if name not in OWN_SECRETS},
+            env=for_child(),
             limit=FRAME_BYTES,
             start_new_session=True,
         )

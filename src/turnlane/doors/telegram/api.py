@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -67,6 +68,8 @@ class BotApi:
         path = file.get("file_path") if isinstance(file, dict) else None
         if not isinstance(path, str):
             raise ApiError(400, "Telegram does not offer the file for download")
+        if path.startswith("/"):
+            return await asyncio.to_thread(self._read_local, Path(path))
         url = f"{self._url}/file/bot{self._token}/{quote(path)}"
         data = bytearray()
         try:
@@ -80,6 +83,21 @@ class BotApi:
         except (httpx.HTTPError, TimeoutError) as error:
             raise self._unreachable(error) from None
         return bytes(data)
+
+    def _read_local(self, path: Path) -> bytes:
+        """A server in local mode serves no files. It names one in the bot's folder on its disk."""
+        bot = self._token.partition(":")[0]
+        if ".." in path.parts or not any(part.startswith(bot) for part in path.parent.parts):
+            raise ApiError(400, "The Bot API server names a file outside the bot's folder")
+        try:
+            with path.open("rb") as file:
+                data = file.read(DOWNLOAD_BYTES + 1)
+        except OSError as error:
+            advice = "Give this process the Bot API server's folder, at the same path"
+            raise ApiError(400, f"{error.strerror}. {advice}") from None
+        if len(data) > DOWNLOAD_BYTES:
+            raise ApiError(413, "The file is too big")
+        return data
 
     async def _post(self, method: str, seconds: float, **content: Any) -> Any:
         try:

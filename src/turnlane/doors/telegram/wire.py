@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-_MEDIA_TYPE = re.compile(r"[\w.+-]{1,100}/[\w.+-]{1,100}", re.ASCII)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -39,6 +38,25 @@ class File(Struct):
 class Entity(Struct):
     type: str = ""
     user: Party | None = None
+    url: str | None = None
+
+
+class Origin(Struct):
+    """Who first wrote a forwarded message."""
+
+    sender_user: Party | None = None
+    sender_chat: Party | None = None
+    chat: Party | None = None
+    sender_user_name: str = "someone"
+
+    @property
+    def name(self) -> str:
+        party = self.sender_user or self.sender_chat or self.chat
+        return party.name if party else self.sender_user_name
+
+
+class DirectTopic(Struct):
+    topic_id: int
 
 
 class Quote(Struct):
@@ -58,11 +76,12 @@ class Post(Struct):
     sender_chat: Party | None = None
     message_thread_id: int | None = None
     is_topic_message: bool = False
+    direct_messages_topic: DirectTopic | None = None
     edit_date: int = 0
     media_group_id: str | None = None
     reply_to_message: "Post | None" = None
     quote: Quote | None = None
-    forward_origin: Any = None
+    forward_origin: Origin | None = None
     forum_topic_created: Any = None
     text: str = ""
     caption: str = ""
@@ -82,6 +101,14 @@ class Post(Struct):
     story: Any = None
     checklist: Any = None
     rich_message: Any = None
+    game: Any = None
+    paid_media: Any = None
+    invoice: Any = None
+    giveaway: Any = None
+
+    @property
+    def in_group(self) -> bool:
+        return self.chat.type in ("group", "supergroup") and not self.direct_messages_topic
 
     @property
     def author(self) -> Party | None:
@@ -105,7 +132,7 @@ class Post(Struct):
 
     @property
     def file(self) -> File | None:
-        """Its file, with a name and a media type that the inbox takes."""
+        """Its file, with its kind's usual media type if it has none."""
         for file, usual_type in (
             (max(self.photo, key=lambda size: size.width, default=None), "image/jpeg"),
             (self.document, "application/octet-stream"),
@@ -114,18 +141,15 @@ class Post(Struct):
             (self.video or self.video_note, "video/mp4"),
         ):
             if file:
-                # The sender's app chooses both, and neither should get the file refused.
-                known = _MEDIA_TYPE.fullmatch(file.mime_type or "")
-                name = file.file_name and file.file_name[-255:]
-                media_type = file.mime_type if known else usual_type
-                return msgspec.structs.replace(file, mime_type=media_type, file_name=name)
+                return msgspec.structs.replace(file, mime_type=file.mime_type or usual_type)
         return None
 
     @property
     def unreadable(self) -> bool:
         """Whether a person sent something that the agent cannot be given."""
         kinds = (self.location, self.contact, self.poll, self.dice, self.story, self.checklist)
-        return not self.words and any((*kinds, self.rich_message, self.sticker))
+        sold = (self.game, self.paid_media, self.invoice, self.giveaway)
+        return not self.words and any((*kinds, *sold, self.rich_message, self.sticker))
 
 
 class Press(Struct):

@@ -9,6 +9,7 @@ from typing import Any
 from turnlane.core.errors import Invalid
 from turnlane.core.limits import check_choice
 from turnlane.core.types import Mode, Question, Resolution, Upload
+from turnlane.doors.answers import fitting
 from turnlane.doors.cli import files
 from turnlane.doors.cli.chat.view import View
 from turnlane.doors.cli.controls import parse_result
@@ -88,7 +89,9 @@ class Typed:
     def _spells_an_option(self, text: str) -> bool:
         """Only of the turn's own question to the person. Any other takes /answer."""
         first = next(iter(self._questions), None)
-        return bool(first and not first.job and first.audience == "person" and _option(first, text))
+        if not first or first.job or first.audience != "person":
+            return False
+        return bool(first.options and fitting(first, text))
 
     def _entry(self, number: str) -> str:
         """The id of the unread entry with this number, or of the only one."""
@@ -148,9 +151,8 @@ class Typed:
             raise Invalid("No question is open.")
         if not text:
             raise _usage("answer")
-        fitting = (each for each in questions if not each.options or _option(each, text))
-        question = next(fitting, questions[0])
-        await self._client.answer(self._conversation, question.id, _option(question, text) or text)
+        question = next((each for each in questions if fitting(each, text)), questions[0])
+        await self._client.answer(self._conversation, question.id, fitting(question, text) or text)
 
     async def _cancel(self, name: str) -> str:
         if job := next((job for job in self._view.jobs if name in (job.name, job.id)), None):
@@ -194,14 +196,6 @@ class Typed:
 
     async def _quit(self, _: str) -> None:
         raise Quit
-
-
-def _option(question: Question, text: str) -> str | None:
-    """The option that the text spells, in any case."""
-    options = question.options or []
-    if text in options:
-        return text
-    return next((one for one in options if one.casefold() == text.strip().casefold()), None)
 
 
 def _split(text: str) -> tuple[str, str]:

@@ -1,18 +1,14 @@
-"""Markdown as Telegram takes it: plain text, with entities that point into it.
+"""Text with spans that point into it, made from Markdown and cut to a platform's size.
 
-Unlike a parse mode, this needs no escaping, and a cut can fall anywhere without breaking markup.
+Unlike markup, this needs no escaping, and a cut can fall anywhere.
 """
 
 import re
 from dataclasses import dataclass, replace
-from typing import Any
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
-MESSAGE_UNITS = 4096
-#: Telegram drops the entities of a message beyond these.
-MESSAGE_ENTITIES = 100
 _DEPTH = 20
 
 _MARKDOWN = MarkdownIt("js-default")
@@ -22,7 +18,10 @@ _BREAKS = ("\n\n", "\n", ". ", "。", " ")
 
 @dataclass(eq=False)
 class Span:
-    """An entity, from `start` up to `end` in code points."""
+    """From `start` up to `end`, in code points. Spans nest, and never cross.
+
+    `type` is `bold`, `italic`, `strikethrough`, `code`, `pre`, `blockquote` or `text_link`.
+    """
 
     type: str
     start: int = 0
@@ -35,22 +34,22 @@ class Span:
 class Formatted:
     """A text and its spans, in the order in which they start."""
 
-    text: str
+    text: str = ""
     spans: tuple[Span, ...] = ()
 
-    @property
-    def entities(self) -> list[dict[str, Any]]:
-        """The spans as the Bot API takes them, counted in UTF-16 units."""
-        return [
-            {
-                "type": span.type,
-                "offset": _units(self.text[: span.start]),
-                "length": _units(self.text[span.start : span.end]),
-                **({"url": span.url} if span.url else {}),
-                **({"language": span.language} if span.language else {}),
-            }
-            for span in self.spans
-        ]
+    @classmethod
+    def from_markdown(cls, source: str, code: str | None = None) -> "Formatted":
+        """What matches the pattern `code` is shown as code, in which no platform finds a mention.
+
+        A text that is nested too deeply, or would show nothing, stays as it was written.
+        """
+        tokens = _MARKDOWN.parse(source)
+        if any(t.level > _DEPTH for token in tokens for t in (token, *(token.children or ()))):
+            return cls(source)
+        writer = _Writer(re.split(r"\r\n?|\n", source), code)
+        writer.blocks(SyntaxTreeNode(tokens).children, (), "", "\n\n")
+        text = "".join(writer.pieces)
+        return cls(text, tuple(writer.spans)) if text.strip() else cls(source)
 
     def plain(self) -> "Formatted":
         """The same without formatting. A link's address is written out after its text."""
@@ -60,13 +59,13 @@ class Formatted:
                 text = f"{text[: span.end]} ({span.url}){text[span.end :]}"
         return Formatted(text)
 
-    def split(self) -> list["Formatted"]:
-        """Parts that each fit a message, cut between paragraphs, lines, sentences or words."""
+    def split(self, units: int, most_spans: int = 100) -> list["Formatted"]:
+        """Parts of at most so many UTF-16 units, cut at paragraphs, lines, sentences or words."""
         parts, start = [], 0
         while start < len(self.text):
             spans = [span for span in self.spans if span.end > start]
-            end = _cut(self.text, start, spans)
-            if self.text[start:end].strip():  # Telegram refuses a message of white space.
+            end = _cut(self.text, start, units, spans[most_spans:])
+            if self.text[start:end].strip():  # Platforms refuse a message of white space.
                 kept = (
                     replace(span, start=max(span.start - start, 0), end=min(span.end, end) - start)
                     for span in spans
@@ -77,15 +76,11 @@ class Formatted:
         return parts
 
 
-def _units(text: str) -> int:
-    return len(text.encode("utf-16-le")) // 2
-
-
-def _cut(text: str, start: int, spans: list[Span]) -> int:
-    units = text[start : start + MESSAGE_UNITS].encode("utf-16-le")[: 2 * MESSAGE_UNITS]
-    end = start + len(units.decode("utf-16-le", errors="ignore"))
-    if len(spans) > MESSAGE_ENTITIES:
-        end = min(end, spans[MESSAGE_ENTITIES].start)
+def _cut(text: str, start: int, units: int, too_many: list[Span]) -> int:
+    fitting = text[start : start + units].encode("utf-16-le")[: 2 * units]
+    end = start + len(fitting.decode("utf-16-le", errors="ignore"))
+    if too_many:
+        end = min(end, too_many[0].start)
     if end < len(text):
         for mark in _BREAKS:
             if (found := text.rfind(mark, (start + end) // 2, end)) >= 0:
@@ -93,25 +88,14 @@ def _cut(text: str, start: int, spans: list[Span]) -> int:
     return end
 
 
-def from_markdown(source: str) -> Formatted:
-    """Format a reply. One that is nested too deeply, or would show nothing, stays as written."""
-    tokens = _MARKDOWN.parse(source)
-    if any(t.level > _DEPTH for token in tokens for t in (token, *(token.children or ()))):
-        return Formatted(source)
-    writer = _Writer(re.split(r"\r\n?|\n", source))
-    writer.blocks(SyntaxTreeNode(tokens).children, (), "", "\n\n")
-    text = "".join(writer.pieces)
-    return Formatted(text, tuple(writer.spans)) if text.strip() else Formatted(source)
-
-
 Styles = tuple[Span, ...]
 
 
 class _Writer:
-    def __init__(self, source_lines: list[str]) -> None:
+    def __init__(self, source_lines: list[str], code: str | None) -> None:
         self.pieces: list[str] = []
         self.spans: list[Span] = []
-        self._source_lines = source_lines
+        self._source_lines, self._code = source_lines, code
         self._length = 0
         self._open: list[tuple[Span, Span]] = []
 
@@ -158,22 +142,27 @@ class _Writer:
         if node.type in ("link", "image"):
             self._link(node, styles)
         elif node.type == "code_inline":
-            # Code may not lie inside another inline entity. A link matters more; emphasis, less.
-            quoted = tuple(style for style in styles if style.type == "blockquote")
-            linked = any(style.url for style in styles)
-            self.write(node.content, styles if linked else (*quoted, Span("code")))
+            self._inline_code(node.content, styles)
         elif node.type in ("softbreak", "hardbreak"):
             self.write("\n", styles)
         elif node.type == "text":
-            self.write(node.content, styles)
+            pieces = re.split(f"({self._code})", node.content) if self._code else [node.content]
+            for index, piece in enumerate(pieces):
+                (self._inline_code if index % 2 else self.write)(piece, styles)
         else:
             inner = _with(styles, Span(_STYLES[node.type])) if node.type in _STYLES else styles
             for child in node.children:
                 self._inline(child, inner)
 
+    def _inline_code(self, text: str, styles: Styles) -> None:
+        # Code may not lie inside another inline span. A link matters more; emphasis, less.
+        quoted = tuple(style for style in styles if style.type == "blockquote")
+        linked = any(style.url for style in styles)
+        self.write(text, styles if linked else (*quoted, Span("code")))
+
     def _link(self, node: SyntaxTreeNode, styles: Styles) -> None:
         url, start = str(node.attrs.get("href") or node.attrs.get("src") or ""), self._length
-        # Any other kind of address, such as a file's path, is one that Telegram would refuse.
+        # Any other kind of address, such as a file's path, is one that a platform would refuse.
         web = url.startswith(("https://", "http://"))
         inner = _with(styles, Span("text_link", url=url)) if web else styles
         for child in node.children:
@@ -185,5 +174,5 @@ class _Writer:
 
 
 def _with(styles: Styles, style: Span) -> Styles:
-    """No entity may lie inside another of its kind."""
+    """No span may lie inside another of its kind."""
     return styles if any(other.type == style.type for other in styles) else (*styles, style)
