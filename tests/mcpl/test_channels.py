@@ -58,6 +58,45 @@ async def test_open_channels_are_opened_again_on_each_connection(host, server):
     assert len(server.got("channels/open")) == 2
 
 
+@on_sqlite
+@pytest.mark.parametrize("was_open", [False, True])
+async def test_an_open_that_is_answered_with_another_channel_changes_neither(
+    host, server, was_open
+):
+    await server.register("other")
+    if was_open:
+        await server.say("opens it", "m1")
+    before = await host.tool("channel_list").call({})
+    server.handlers["channels/open"] = lambda params: {"channel": channel("lobby")}
+    assert "another channel" in await host.tool("channel_open").call({"channel": "other"})
+    assert await host.tool("channel_list").call({}) == before
+    assert server.got("channels/close") == ([] if was_open else [{"channelId": "lobby"}])
+
+
+@on_sqlite
+@pytest.mark.parametrize("answer", [{}, None, {"channel": {"id": ""}}])
+async def test_an_open_need_not_be_answered_with_a_channel(host, server, answer):
+    server.handlers["channels/open"] = lambda params: answer
+    assert await host.tool("channel_open").call({"channel": "lobby"}) == (
+        "The channel 'lobby' is open."
+    )
+
+
+@on_sqlite
+async def test_a_channel_that_would_not_open_again_is_asked_for_once_it_is_registered(host, server):
+    await host.tool("channel_open").call({"channel": "lobby"})
+    opens = server.handlers.pop("channels/open")
+    await host.restart()
+    await server.register("other")
+    await host.rig.clock.settle()
+    assert len(server.got("channels/open")) == 2
+    server.handlers["channels/open"] = opens
+    for _ in range(2):
+        await server.register("lobby")
+        await host.rig.clock.settle()
+    assert len(server.got("channels/open")) == 3
+
+
 async def test_channels_are_judged_one_by_one_and_can_be_removed(host, server):
     added = [channel("a"), {"id": "no type"}, 7, channel("b", direction="sideways")]
     answer = await server.request("channels/changed", {"added": added, "removed": ["lobby"]})

@@ -30,6 +30,8 @@ class Channels:
         self._binding, self._timeout_s = binding, timeout_s
         #: What this connection has been asked to open. A server forgets that when it restarts.
         self._asked: set[str] = set()
+        #: Those of them that it would not open. It may, once it has registered them again.
+        self._refused: set[str] = set()
         self._changed = asyncio.Event()
 
     async def register(self, params: Json) -> Json:
@@ -56,7 +58,8 @@ class Channels:
         added = dict(item for item in read if not isinstance(item, Malformed))
         with as_rpc_errors():
             taken = await self._binding.register(added, removed)
-        self._asked.difference_update(removed)
+        self._asked.difference_update(removed, self._refused.intersection(added))
+        self._refused &= self._asked
         self._changed.set()
         results: list[Json] = []
         for item, outcome in zip(listed, read, strict=True):
@@ -85,31 +88,61 @@ class Channels:
 
     async def _open_wanted(self, peer: Peer) -> None:
         for channel in await self._binding.channels():
-            wants = channel.open is None and descriptor(channel).get("initiallyOpen") is True
-            if (channel.open or wants) and channel.id not in self._asked:
+            if _is_wanted(channel) and channel.id not in self._asked:
                 with contextlib.suppress(RpcError, TimeoutError):
                     await self.open(peer, channel)
 
     async def open(self, peer: Peer, channel: Channel) -> None:
-        """Raises the server's `RpcError`, `TimeoutError` or `Disconnected`."""
+        """Raises `RpcError`, `TimeoutError` or `Disconnected`.
+
+        A server that opens another channel has refused, and is asked to close that one again.
+        """
+        stray: Channel | None = None
+
+        async def record(result: object) -> None:
+            nonlocal stray
+            if (opened := _opened(result)) and opened != channel.id:
+                stray = await self._binding.channel(opened)
+                raise RpcError(0, "The server did not open it: it answered with another channel.")
+            await self._binding.set_channel(channel.id, open=True)
+
         self._asked.add(channel.id)
+        self._refused.discard(channel.id)
         described = descriptor(channel)
         params = {"channelId": channel.id, "type": described["type"]}
-        await self._turn(peer, "open", channel, params | {"address": described.get("address", {})})
+        params["address"] = described.get("address", {})
+        try:
+            async with asyncio.timeout(self._timeout_s):
+                await peer.request("channels/open", params, first=record)
+        except RpcError:
+            self._refused.add(channel.id)
+            if stray and not _is_wanted(stray):
+                with contextlib.suppress(RpcError, TimeoutError):
+                    await self.close(peer, stray)
+            raise
 
     async def close(self, peer: Peer, channel: Channel) -> None:
         """Raises as `open` does."""
-        await self._turn(peer, "close", channel, {"channelId": channel.id})
 
-    async def _turn(self, peer: Peer, verb: str, channel: Channel, params: Json) -> None:
         async def record(result: object) -> None:
-            if verb == "open" or not (isinstance(result, dict) and result.get("closed") is False):
-                await self._binding.set_channel(channel.id, open=verb == "open")
+            if not (isinstance(result, dict) and result.get("closed") is False):
+                await self._binding.set_channel(channel.id, open=False)
             elif channel.open:
                 raise RpcError(0, "The server did not close it.")
 
         async with asyncio.timeout(self._timeout_s):
-            await peer.request(f"channels/{verb}", params, first=record)
+            await peer.request("channels/close", {"channelId": channel.id}, first=record)
+
+
+def _is_wanted(channel: Channel) -> bool:
+    if channel.open is None:
+        return descriptor(channel).get("initiallyOpen") is True
+    return channel.open
+
+
+def _opened(result: object) -> str | None:
+    """The id in an answer to `channels/open`. Not every server gives one."""
+    return echoed(result.get("channel"), "id") if isinstance(result, dict) else None
 
 
 def _read_descriptor(item: object) -> tuple[str, Raw] | Malformed:
