@@ -184,7 +184,7 @@ async def test_an_origin_can_name_the_reply_channel_only_if_that_is_registered(i
 
 
 @on_sqlite
-@pytest.mark.parametrize("tag", ["chat:mention", "chat:reply", "chat:dm", "chat:addressed"])
+@pytest.mark.parametrize("tag", ["chat:mention", "chat:reply", "chat:addressed"])
 async def test_ambient_chatter_is_quiet_unless_it_is_addressed(host, server, tag):
     await server.say("chatter", "m1", tags=AMBIENT)
     assert await host.turns() == []
@@ -243,7 +243,7 @@ async def test_the_follow_ups_of_a_dropped_message_are_dropped_too(idle_host):
 
 
 async def test_another_message_under_the_same_key_brings_its_own_identity(host, server):
-    first = {"eventId": "a", "coalesce": {"key": "k"}, "threadId": "t9", "tags": ["chat:dm"]}
+    first = {"eventId": "a", "coalesce": {"key": "k"}, "threadId": "t9", "tags": ["chat:reply"]}
     await server.say("first", "m1", **first)
     await server.say("second", "m2", eventId="b", coalesce={"key": "k"}, author={"id": "u2"})
     assert await host.turns() == [["second"]]

@@ -9,11 +9,11 @@ from turnlane.doors.mcpl.content import Parts, read_content
 from turnlane.doors.mcpl.fields import Fields, Malformed
 from turnlane.doors.mcpl.rpc import Json
 
-ADDRESSED, AMBIENT = "chat:addressed", "chat:ambient"
+ADDRESSED, AMBIENT, PRIVATE = "chat:addressed", "chat:ambient", "chat:private"
 _IMPLIED = {
     "chat:mention": {ADDRESSED},
     "chat:reply": {ADDRESSED},
-    "chat:dm": {ADDRESSED, "chat:private"},
+    "chat:dm": {ADDRESSED, PRIVATE},
 }
 
 
@@ -33,7 +33,8 @@ class Coalesce:
 class Occurrence:
     """One item from a server. An incoming message has no `feature_set`.
 
-    `channel` is its scope. `named_channel` is what a push's `origin` names, which is no scope.
+    `channel` is its scope. A push's `origin` may give a `named_channel`, or a `platform_channel`,
+    which is the platform's own id for one. Neither is a scope.
     Its `identity` passes to later versions of its subject, and its `labels` do not.
     """
 
@@ -47,6 +48,7 @@ class Occurrence:
     feature_set: str | None = None
     channel: str | None = None
     named_channel: str | None = None
+    platform_channel: str | None = None
 
 
 def read_push(params: Json) -> Occurrence:
@@ -76,6 +78,7 @@ def read_push(params: Json) -> Occurrence:
         feature_set=feature_set,
         channel=coalesce.channel,
         named_channel=_claimed(said, id="mcplChannelId").get("id"),
+        platform_channel=_claimed(said, id="channelId").get("id"),
     )
 
 

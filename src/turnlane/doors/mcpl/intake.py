@@ -7,15 +7,18 @@ from collections.abc import Awaitable
 import msgspec
 
 from turnlane.core import content, limits
+from turnlane.core.delivery.addresses import NO_CHANNEL
 from turnlane.core.errors import Invalid, QueueFull, TooLarge
 from turnlane.core.events.push import Push
 from turnlane.core.machine.command import GLOBAL
 from turnlane.core.records import MAIN
 from turnlane.core.types import Receipt
+from turnlane.doors.mcpl import places
 from turnlane.doors.mcpl.binding import Binding
 from turnlane.doors.mcpl.fields import Fields, Malformed, echoed
 from turnlane.doors.mcpl.frames import Occurrence, read_message, read_push, refusal_reason
 from turnlane.doors.mcpl.health import Health
+from turnlane.doors.mcpl.places import Place
 from turnlane.doors.mcpl.refusals import CODES, as_rpc_errors, not_granted
 from turnlane.doors.mcpl.routing import Route, Router
 from turnlane.doors.mcpl.rpc import INTERNAL_ERROR, Json, RpcError
@@ -30,17 +33,15 @@ LABEL_BYTES = 24 * limits.KIB
 class Intake:
     """Each handler submits its commands before it returns, so they are decided in frame order."""
 
-    def __init__(self, binding: Binding, router: Router, health: Health) -> None:
+    def __init__(self, binding: Binding, router: Router, health: Health, *, legacy: bool) -> None:
         self._binding, self._router, self._health = binding, router, health
+        self._legacy = legacy
 
     async def push(self, params: Json) -> Awaitable[Json]:
         occurrence = read_push(params)
-        channel, named = occurrence.channel, occurrence.named_channel
         with as_rpc_errors():
-            if channel is None and named:
-                admitted = await self._binding.admits(self._binding.origin(channel=named))
-                channel = named if admitted else None
-            command = self._command(occurrence, channel)
+            place = await places.of_push(self._binding, occurrence, legacy=self._legacy)
+            command = self._command(occurrence, place)
             return self._answer(command, self._binding.port.submit(command))
 
     async def incoming(self, params: Json) -> Awaitable[Json]:
@@ -60,7 +61,7 @@ class Intake:
         """Its command, or the reason why it is refused."""
         try:
             occurrence = read_message(message)
-            return self._command(occurrence, occurrence.channel)
+            return self._command(occurrence, places.of_message(occurrence))
         except Malformed as error:
             return refusal_reason(error)
         except RpcError as error:
@@ -89,10 +90,11 @@ class Intake:
             return {"accepted": False, "reason": QueueFull.code}
         return {"accepted": True} | ({"coalesce": _coalesced(receipt)} if command.key else {})
 
-    def _command(self, occurrence: Occurrence, channel: str | None) -> Push:
-        coalesce = occurrence.coalesce
+    def _command(self, occurrence: Occurrence, place: Place) -> Push:
+        coalesce, channel = occurrence.coalesce, place.channel
         checked = _checked(occurrence)
-        route = self._route(occurrence, channel)
+        route = self._route(occurrence, place)
+        nowhere = NO_CHANNEL if place.is_unknown else None
         return Push(
             (route and route.conversation) or GLOBAL,
             route.lane if route else MAIN,
@@ -106,16 +108,16 @@ class Intake:
             data=msgspec.Raw(msgspec.json.encode(coalesce.data)),
             wake=bool(route and route.wake),
             sender=occurrence.sender,
-            address=self._binding.address(channel) if channel else None,
+            address=self._binding.address(channel) if channel else nowhere,
             origin=self._binding.origin(occurrence.feature_set, occurrence.channel),
             channel=channel,
             labels=occurrence.labels,
             dropped=route is None,
         )
 
-    def _route(self, occurrence: Occurrence, channel: str | None) -> Route | None:
+    def _route(self, occurrence: Occurrence, place: Place) -> Route | None:
         try:
-            return self._router.pick(occurrence, channel)
+            return self._router.pick(occurrence, place)
         except Exception as error:
             log.exception("The `route` function of %r failed.", self._binding.source)
             self._health.trouble(f"its `route` function raised {type(error).__name__}")

@@ -7,14 +7,20 @@ from typing import Any
 
 from turnlane.core.errors import Invalid
 from turnlane.core.limits import ID_BYTES, check_flag, check_id, escape_id
+from turnlane.core.records import MAIN
 from turnlane.doors.mcpl.frames import AMBIENT, Occurrence
+from turnlane.doors.mcpl.places import Place
 
 CHANNEL = "{channel}"
+NO_CHANNEL_LANE = "no-channel"
 
 
 @dataclass(frozen=True)
 class Route:
-    """What a `route` function picks. A field left as `None` keeps the source's default."""
+    """What a `route` function picks. A field left as `None` keeps the source's default.
+
+    So does the lane `main`: what must not be answered in public still gets a lane of its own.
+    """
 
     conversation: str | None = None
     lane: str = "main"
@@ -56,8 +62,21 @@ class Router:
                 "`route` must be a plain function (not async), so events keep their order."
             )
 
-    def pick(self, occurrence: Occurrence, channel: str | None) -> Route | None:
+    def pick(self, occurrence: Occurrence, place: Place) -> Route | None:
         """A route with every field settled, or `None` to drop. Raises whatever `route` raises."""
+        route = self._picked(occurrence, place.channel)
+        if route is None or route.lane != MAIN:
+            return route
+        return replace(route, lane=self._lane(place, route.conversation))
+
+    def _lane(self, place: Place, conversation: str | None) -> str:
+        """A turn has one reply, so what is private must share no turn with another channel."""
+        if place.is_unknown:
+            return NO_CHANNEL_LANE
+        is_alone = CHANNEL in self._template and conversation == self._conversation(place.channel)
+        return escape_id(f"private:{place.channel}") if place.is_private and not is_alone else MAIN
+
+    def _picked(self, occurrence: Occurrence, channel: str | None) -> Route | None:
         default = Route(self._conversation(channel), wake=AMBIENT not in occurrence.tags)
         if self._function is None:
             return default

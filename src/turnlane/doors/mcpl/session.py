@@ -82,7 +82,7 @@ class Session:
             await asyncio.gather(*tasks, return_exceptions=True)
 
     def _handlers(self) -> dict[str, Handler]:
-        intake = Intake(self._binding, self._setup.router, self.health)
+        intake = Intake(self._binding, self._setup.router, self.health, legacy=self._setup.legacy)
         return {
             "push/event": self._once_accepted("pushEvents", intake.push),
             "channels/incoming": self._once_accepted("channels.incoming", intake.incoming),
