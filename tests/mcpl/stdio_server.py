@@ -65,7 +65,7 @@ def refuse_the_rest():
 
 def heartbeat():
     sets = [{"name": "main", "uses": ["tools"]}]
-    initialize({"version": "0.4", "pushEvents": True, "featureSets": sets})
+    initialize({"version": "0.4", "pushEvents": True, "channels": False, "featureSets": sets})
     refuse(receive())
     push("beat")
     refuse_the_rest()
@@ -90,8 +90,9 @@ def editor():
 
 
 def discord():
-    sets = {"main": {"uses": ["pushEvents", *(f"channels.{leaf}" for leaf in LEAVES)]}}
-    initialize({"version": "0.5", "pushEvents": True, "channels": True, "featureSets": sets})
+    sets = [{"name": "main", "uses": ["pushEvents", *(f"channels.{leaf}" for leaf in LEAVES)]}]
+    initialize({"version": "0.4", "pushEvents": True, "channels": True, "featureSets": sets})
+    print("Client initialized", flush=True)
     enabled = accept_grant()["enabled"]
     register("general")
     if "main" in enabled:
@@ -99,6 +100,8 @@ def discord():
     while True:
         if (frame := receive()).get("method") == "channels/publish":
             send(id=frame["id"], result={"delivered": True})
+        else:
+            refuse(frame)
 
 
 def noisy():

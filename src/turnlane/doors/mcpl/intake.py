@@ -13,7 +13,7 @@ from turnlane.core.events.push import Push
 from turnlane.core.machine.command import GLOBAL
 from turnlane.core.records import MAIN
 from turnlane.core.types import Receipt
-from turnlane.doors.mcpl import places
+from turnlane.doors.mcpl import discord_mcpl, places
 from turnlane.doors.mcpl.binding import Binding
 from turnlane.doors.mcpl.fields import Fields, Malformed, echoed
 from turnlane.doors.mcpl.frames import Occurrence, read_message, read_push, refusal_reason
@@ -41,6 +41,8 @@ class Intake:
         occurrence = read_push(params)
         with as_rpc_errors():
             place = await places.of_push(self._binding, occurrence, legacy=self._legacy)
+            if self._legacy:
+                occurrence = discord_mcpl.mended(occurrence, place)
             command = self._command(occurrence, place)
             return self._answer(command, self._binding.port.submit(command))
 
