@@ -181,3 +181,19 @@ def test_mounted_in_an_application_it_shows_one_tenant_and_mends_a_delivery(shop
     tab.until(lambda: len(tries) == 4)
     assert tries[2:] == [("On its way.", "+1"), ("Sorry for the wait.", "+1")]
     tab.page.close()
+
+
+def test_a_note_for_the_agent_is_not_answered_by_a_post(server, tab):
+    tab.write("hello")
+    expect(tab.replies).to_have_count(1)
+    tab.take_over("Sam")
+    tab.page.get_by_label("To the agent").click()
+    tab.write("give them a discount")
+    server.send("Anyone?")
+    tab.page.get_by_label("To the customer").click()
+    expect(tab.page.locator("[data-waiting]")).to_have_count(1)
+    tab.page.wait_for_timeout(1600)
+    reply(tab, "Bye.")
+    tab.look()
+    tab.button("Hand back").click()
+    tab.until(lambda: server.journal[1:] == ["read give them a discount"])

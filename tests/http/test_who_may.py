@@ -167,6 +167,20 @@ async def test_a_tenants_list_stream_and_pushes_stay_within_its_prefix(http, inb
     assert ("b:1" in (await stream).text, "a:1" in (await stream).text) == (True, False)
 
 
+async def test_a_push_confined_to_a_lane_reaches_no_other_lanes_or_conversations(http, inbox):
+    await inbox.push("c", "s", "1", "bob's", key="k", lane="bob", wake=False, scope="conversation")
+    event = {"id": "2", "key": "k", "text": "x", "lane": "ann", "wake": False}
+    for more in (
+        {"conversation": "c", "scope": "conversation"},
+        {"conversation": "d"},
+        {"conversation": "e"},
+    ):
+        receipt = (
+            await http("lane operator").post("/v1/sources/s/events", json=event | more)
+        ).json()
+        assert receipt == {"outcome": "appended", "conversation": more["conversation"]}
+
+
 async def test_a_person_cannot_choose_an_address_or_read_another_lane_through_an_id(http, ids):
     path = "/v1/conversations/a:1/messages"
     assert (await http("person").post(path, json={"text": "x", "address": "+1"})).status_code == 403

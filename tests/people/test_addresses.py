@@ -66,3 +66,25 @@ async def test_an_id_or_a_key_belongs_to_its_source_unless_it_is_scoped(rig, cap
     await inbox.retract("cy", "docs", "2", "plan", scope="conversation")
     counts = [(await inbox.status(name)).lanes["main"].events for name in ("ann", "cy", "di")]
     assert counts == [1, 0, 1]
+
+
+async def test_a_subjects_later_event_may_name_another_address(rig):
+    inbox = await rig.open(echo, AT_ONCE)
+    for id, address in enumerate(["+1", None, "+2"]):
+        await inbox.push("c", "tickets", str(id), "changed", key="k", address=address)
+        await asyncio.sleep(1)
+    assert await addresses(rig) == ["+1", "+1", "+2"]
+
+
+async def test_the_address_of_a_post_that_began_the_conversation_is_inherited(rig):
+    inbox = await rig.open(echo, AT_ONCE)
+    await inbox.post("c", "Hello.", address="+1")
+    await inbox.schedule("c", "nudge", "Nudge them.", after=1)
+    assert await addresses(rig) == ["+1", "+1"]
+
+
+async def test_with_no_deliver_nothing_waits_for_one(rig):
+    inbox = await rig.open(echo, AT_ONCE, deliver=None)
+    await inbox.wait(await inbox.send("c", "hello", address="+1"))
+    assert (await inbox.post("c", "Hi.")).meta == {"unsent": "no_address"}
+    assert (await inbox.status("c")).outbox.pending == 0

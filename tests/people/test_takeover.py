@@ -201,3 +201,58 @@ async def test_a_wrong_post_changes_nothing(rig):
     assert await code(inbox.post("c", "x", through="b")) == "not_found"
     assert await items(inbox) == []
     assert (await inbox.post("c", "x", through="a")).lane == "ann"
+
+
+async def test_a_post_leaves_a_blocked_turns_reply_its_own_address(rig, agent):
+    inbox = await rig.open(agent, ATTENDED)
+    await say(inbox, "pay", address="+ann")
+    (await agent.next()).do(lambda turn: turn.step("charge", forever))
+    await asyncio.sleep(1)
+    await inbox.take_over("c")
+    await say(inbox, "hi", address="+bob")
+    await inbox.post("c", "Hi Bob", through="hi")
+    await inbox.resolve("c", (await lane(inbox)).uncertain[0].id, "done")
+    await inbox.hand_back("c")
+    await inbox.resume("c")
+    await (await agent.next()).end("Charged.")
+    await asyncio.sleep(1)
+    assert went(rig) == [("Hi Bob", "+bob"), ("Charged.", "+ann")]
+
+
+async def test_a_post_through_an_old_message_leaves_a_later_turn_to_be_resumed(rig, agent):
+    inbox = await rig.open(agent, ATTENDED)
+    for text, outcome in (("old", "ok"), ("new", RuntimeError())):
+        await say(inbox, text)
+        await (await agent.next()).end(outcome)
+    await inbox.post("c", "About the old one", through="old")
+    assert (await inbox.status("c")).attention == ["interrupted"]
+
+
+@pytest.mark.parametrize("how", ["now", "stop"])
+async def test_an_escalation_outlasts_a_retry_that_is_called_off(rig, agent, how):
+    inbox = await rig.open(agent, ATTENDED)
+    await say(inbox, "help")
+    attempt = await agent.next()
+    await attempt.do(lambda turn: turn.escalate("angry"))
+    await attempt.end(RetryLater(30))
+    if how == "stop":
+        await inbox.stop("c")
+    await inbox.send("c", "well?", id="well?", mode="now" if how == "now" else None)
+    await asyncio.sleep(60)
+    assert ((await inbox.status("c")).takeover.reason, len(agent.attempts)) == ("angry", 1)
+    await inbox.hand_back("c")
+    assert (await agent.next()).texts == ["well?"]
+
+
+async def test_a_cancelled_job_needs_nobody(rig, agent):
+    inbox = await rig.open(agent, ATTENDED)
+    await say(inbox, "go")
+    parent = await agent.next()
+    job = await parent.do(lambda turn: turn.spawn("errand", "task"))
+    await parent.end(None)
+    await (await agent.next()).do(lambda turn: turn.spawn("part", "task"))
+    await (await agent.next()).end("done")
+    await asyncio.sleep(3)
+    await inbox.cancel_job("c", job.id)
+    await asyncio.sleep(5)
+    assert (await inbox.conversations(attention="any")).items == []

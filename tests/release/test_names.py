@@ -15,6 +15,7 @@ import msgspec
 import turnlane
 from turnlane.agents.langgraph import SourceTools
 from turnlane.core import policy, types
+from turnlane.doors import chat
 
 ELSEWHERE = [
     "agents.acp:adapt",
@@ -22,6 +23,12 @@ ELSEWHERE = [
     "agents.langgraph:source_tools",
     "agents.openai_agents:adapt",
     "agents.pydantic_ai:adapt",
+    *(f"doors:{name}" for name in ("Port", "Repeated")),
+    *(f"doors.chat:{name}" for name in chat.__all__),
+    "doors.discord:Discord",
+    "doors.slack:Slack",
+    *(f"testing.doors:{name}" for name in ("FakePlatform", "Sent")),
+    "tools:Escalation",
     "doors.mcpl:Event",
     "doors.mcpl:Mcpl",
     "doors.mcpl:Route",
@@ -50,8 +57,10 @@ def of_class(name, cls):
         return
     if issubclass(cls, msgspec.Struct):
         yield from (f"{name}.{field}" for field in cls.__struct_fields__)
-    elif cls is not turnlane.Turn:
+    elif cls.__name__ not in ("Turn", "Port", "FakePlatform"):
         yield f"{name}{shape(cls)}"
+    if cls is not chat.ChatDoor and issubclass(cls, chat.ChatDoor):
+        return
     for member, value in inspect.getmembers(cls):
         if not member.startswith("_") and not (".doors." in cls.__module__ and member in DOOR):
             if inspect.isroutine(value):

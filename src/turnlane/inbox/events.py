@@ -155,5 +155,11 @@ class EventCommands(Submitting):
             wake=wake,
             sender=sender_name(sender),
             address=self._address,
-            within=conversation if scope == "conversation" else self._within,
+            within=self._namespace(conversation, scope),
         )
+
+    def _namespace(self, conversation: str, scope: Scope) -> str | None:
+        """A caller who is confined can reach no id or key that is not their own."""
+        if self._within and self._lanes is not None:
+            return conversation + self._within
+        return conversation if scope == "conversation" else self._within

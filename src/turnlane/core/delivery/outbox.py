@@ -33,10 +33,11 @@ RELAY_DOOR = "/relays"
 
 
 def destination_of(state: State, address: Address | None) -> Destination | None:
-    """The stream for an address. No address means `deliver`, or `None` if no worker has one."""
-    if address is None and not (state.snapshot.definitions.deliver or "" in state.host.doors):
+    """The stream for an address. With no door it is `deliver`'s, or `None` if no worker has one."""
+    address = address or Address()
+    if not (address.door or state.snapshot.definitions.deliver or "" in state.host.doors):
         return None
-    return _destination(state, address or Address())
+    return _destination(state, address)
 
 
 def relay_destination(state: State, conversation: str) -> Destination:

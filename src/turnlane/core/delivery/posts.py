@@ -46,6 +46,8 @@ class Post(Command[Item]):
         address = self._address(state, lane, named, reply_to)
         transcript.load_to_read(state, answered)
         cut = state.turn(lane.turn) if named and _is_left_cut(lane) else None
+        if cut and named and named.number < cut.claim[1]:
+            cut = None  # It has read a later message, which this does not answer.
         state.open()
         if cut:
             transcript.close_cut_turn(state, lane)
@@ -56,12 +58,14 @@ class Post(Command[Item]):
         item.id, item.sender = self.id or item.id, self.sender
         for message in answered:
             message.post = item.body
-        if cut and named and named.number >= cut.claim[1]:
+        if cut:
             cut.post = item.body
             state.save(cut)
         addresses.note(lane, self.address)
-        if named and not lane.has_turn_to_end:
-            lane.address, lane.reply_to = named.address, named.id
+        if not (lane.has_turn_to_end or lane.resumable):  # such a turn's reply needs the address
+            if named:
+                lane.address, lane.reply_to = named.address, named.id
+            lane.address = self.address or lane.address
         state.touch(lane)
         state.log(Update("post.added", lane=lane.name, position=item.position, by=self.sender))
         size = self.content.size
@@ -99,9 +103,10 @@ class Post(Command[Item]):
     ) -> Address | None:
         """With none, a `deliver` may still tell where it goes from the message that it answers."""
         address = self.address or (named and named.address) or addresses.of_lane(lane)
-        if address is None and not (reply_to and outbox.destination_of(state, None)):
-            return addresses.NO_ADDRESS
-        return address
+        if address and addresses.is_nowhere(address):
+            return address
+        can_go = (address or reply_to) and outbox.destination_of(state, address)
+        return address if can_go else addresses.NO_ADDRESS
 
     def _content(self, address: Address | None) -> Content:
         if address and addresses.is_nowhere(address):

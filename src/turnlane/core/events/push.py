@@ -237,7 +237,8 @@ class Push(LaneCommand[Receipt], dict=True):
             if len(subject.identity) > META_BYTES:
                 meta, subject.identity = own, self.content.meta
         subject.sender = self.sender or subject.sender
-        subject.address = subject.address or self.address
+        is_chosen = self.address and not self.address.door  # by a caller, and not by a door
+        subject.address = self.address if is_chosen else subject.address or self.address
         return meta
 
 

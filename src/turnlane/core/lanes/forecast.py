@@ -179,7 +179,8 @@ def _queue_wait(state: State, lane: Lane, upcoming: Next | None) -> tuple[Reason
 def needs_of(state: State, lane: Lane) -> list[Attention]:
     """Why the lane needs a person, beyond what its state says."""
     needs: list[Attention] = ["failed"] if lane.failed else []
-    if lane.paused and not lane.uncertain:
+    job = state.conversation.job
+    if lane.paused and not lane.uncertain and not (job and job.ending):
         passing = ("held", "quiet", "firing" if _fires_when_paused(state.rules) else "")
         needs += ["paused"] if any(name not in passing for name in lane.lines) else []
     return needs

@@ -101,14 +101,17 @@ def end_attempt(state: State, lane: Lane, live: Live, outcome: Completed | Inter
         waits.close_with_attempt(state, lane)
         questions.ask_anew(state, turn, outcome.unanswered)
         _interrupt(state, lane, turn, outcome, outcome.crashed and live.holds)
-    _escalate(state, turn)
+    escalate(state, turn)
 
 
-def _escalate(state: State, turn: TurnRow) -> None:
+def escalate(state: State, turn: TurnRow) -> bool:
     """A turn that has asked for a takeover gets it once it will not run again by itself."""
-    if turn.escalation is not None and not turn.again:
-        reason, turn.escalation = turn.escalation, None
-        takeover.begin(state, None, reason, None)
+    if turn.escalation is None or turn.again:
+        return False
+    reason, turn.escalation = turn.escalation, None
+    state.save(turn)
+    takeover.begin(state, None, reason, None)
+    return True
 
 
 def _is_restart(outcome: Completed | Interrupted) -> bool:
@@ -278,7 +281,7 @@ def tend_retry(state: State, lane: Lane, retry: Retry) -> bool:
             fail(
                 state, lane, turn, "The agent gave up: a service has been unavailable for an hour."
             )
-        _escalate(state, turn)
+        escalate(state, turn)
         return True
     if retry.notice_at is not None and retry.notice_at <= state.now:
         turn = state.turn(lane.turn)

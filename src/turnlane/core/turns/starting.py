@@ -39,6 +39,8 @@ class Start(LaneCommand[None]):
                 forecast.find_next_lane(state)
         elif lane.parked or lane.retry or (lane.urgent and lane.urgent[0].entry is None):
             _run_again(state, lane)
+        elif lane.cut and ending.escalate(state, state.turn(lane.turn)):
+            return  # Its retry or its wait was called off, and its request stands.
         elif lane.urgent:
             _run_send_now(state, lane)
         elif lane.paused:

@@ -167,7 +167,7 @@ class Discord(ChatDoor):
                 await self._rest.send_typing(destination)
 
     async def pressed(self, press: Arrival, outcome: str, is_open: bool) -> None:
-        """An open question gets a note that only they see. A closed one has its buttons replaced."""
+        """An open question gets a note that only they see. A closed one loses its buttons."""
         note = {"type": 4, "data": {"content": outcome, "flags": 64}}
         done = {"type": 2, "style": 2, "label": outcome[:80], "custom_id": "-", "disabled": True}
         closed = {"type": 7, "data": {"components": [{"type": 1, "components": [done]}]}}

@@ -34,7 +34,7 @@ class Events:
     def __init__(self, api: WebApi, bot: str, fault: Callable[[str], None]) -> None:
         self._api, self._bot, self._fault = api, bot, fault
         self._names: dict[str, str] = {}
-        self._quoted: set[str] = set()
+        self._first: dict[str, str] = {}
 
     async def arrival(self, event: Json) -> Arrival | None:
         """One mention comes as two events. They have one id, and so take effect once."""
@@ -73,7 +73,8 @@ class Events:
         meta = {"channel_id": channel, "ts": message["ts"], "user_id": about.speaker}
         if about.destination != channel:
             meta["thread_ts"] = message["thread_ts"]
-            meta |= await self._opening(channel, message["thread_ts"]) if addressed else {}
+            if addressed:
+                meta |= await self._opening(channel, message["thread_ts"], message["ts"])
         shown = [raw, *(f"> {text}" for text in _attached(message))]
         return replace(
             about,
@@ -96,19 +97,18 @@ class Events:
             within=[channel],
         )
 
-    async def _opening(self, channel: str, thread: str) -> Json:
-        """The message that a thread is under, quoted the first time that the bot is addressed."""
-        if (key := f"{channel}:{thread}") not in self._quoted:
-            if len(self._quoted) >= KEPT_NAMES:
-                self._quoted.clear()
+    async def _opening(self, channel: str, thread: str, ts: str) -> Json:
+        """The message that a thread is under, quoted in the first one that addresses the bot."""
+        if len(self._first) >= KEPT_NAMES:
+            self._first.clear()
+        key = f"{channel}:{thread}"
+        self._first[key] = min(self._first.get(key, ts), ts)
+        if self._first[key] == ts:
             with suppress(Exception):  # the message matters more than its context
-                page = await self._api.call(
-                    "conversations.replies", channel=channel, ts=thread, limit=1
-                )
-                first = page["messages"][0]
+                fields = {"channel": channel, "ts": thread, "limit": 1}
+                first = (await self._api.call("conversations.replies", **fields))["messages"][0]
                 text = await self._plain("\n".join([first.get("text", ""), *_attached(first)]))
                 sender = await self._name(first["user"]) if "user" in first else None
-                self._quoted.add(key)
                 return {"reply_to": {"sender": sender, "text": text[:QUOTED_CHARACTERS]}}
         return {}
 

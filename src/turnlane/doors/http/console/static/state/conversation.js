@@ -251,8 +251,13 @@ export class Conversation {
   /** At first it opens where a person is needed, unless they were writing elsewhere. */
   #chooseLane() {
     if (!this.draft.isEmpty) return;
-    const lane = this.lanes.find(([, each]) => needsYou(each))?.[0] ?? "main";
+    const lane = this.lanes.find(([, each]) => needsYou(each))?.[0] ?? this.#firstLane();
     this.writeTo(lane, this.status?.takeover ? "person" : "agent");
+  }
+
+  /** An operator who is confined may not have `main`. */
+  #firstLane() {
+    return this.status?.lanes.main ? "main" : (this.lanes[0]?.[0] ?? "main");
   }
 
   /** Updates announce every change, but for text in a tab with no stream, and a time that passes. */

@@ -14,6 +14,8 @@ export class Desk {
   trouble = "";
   /** When each waiting message came into sight. @type {Map<string, number>} */
   #inSight = new Map();
+  /** Those that have been in sight for long enough. @type {Set<string>} */
+  #seen = new Set();
 
   /** @param {string} conversation */
   constructor(conversation) {
@@ -36,13 +38,14 @@ export class Desk {
   /** @param {Message[]} messages Those that are on the screen now. */
   noteInSight(messages) {
     const now = performance.now();
+    for (const [id, since] of this.#inSight) if (now - since >= READING_MS) this.#seen.add(id);
     this.#inSight = new Map(messages.map(({ id }) => [id, this.#inSight.get(id) ?? now]));
   }
 
   /** The last of the leading messages that the operator has had time to read. @param {Message[]} messages */
   newestSeen(messages) {
     const isUnseen = (/** @type {Message} */ { id }) =>
-      performance.now() - (this.#inSight.get(id) ?? Infinity) < READING_MS;
+      !this.#seen.has(id) && performance.now() - (this.#inSight.get(id) ?? Infinity) < READING_MS;
     const unseen = messages.findIndex(isUnseen);
     return messages.slice(0, unseen < 0 ? undefined : unseen).at(-1);
   }

@@ -13,7 +13,7 @@ const ATTACHMENT_BYTES = 25 * 1024 * 1024;
  * A send with no acknowledgement yet. `start` is where its text stands in the draft, or null once
  * the person has changed that text, which is then theirs again.
  * @typedef {{id: string, text: string, start: number | null, files: string[], mode?: Mode, refused?: boolean} & Posting} Send
- * @typedef {{through?: string, sender?: string}} Posting What only a post has.
+ * @typedef {{through?: string, sender?: string, isNote?: boolean}} Posting What an operator adds.
  * @typedef {"agent" | "person"} Reader
  * @typedef {{id: string, file: File}} DraftFile
  */
@@ -192,10 +192,16 @@ export class Draft {
   }
 
   /** @param {Send} send */
-  async #post({ id, text, files, mode, through, sender }) {
+  async #post({ id, text, files, mode, through, sender, isNote }) {
     if (!text.trim() && !files.length) return;
     const chosen = this.files.filter((each) => files.includes(each.id));
     const attachments = await Promise.all(chosen.map(({ file }) => upload(file)));
+    if (isNote) {
+      // As a message it would count as the person's, and the next post would answer it.
+      const where = { conversation: this.conversation, lane: this.lane, scope: "conversation" };
+      await call("POST", "sources/operator/events", { id, text, attachments, sender, ...where });
+      return;
+    }
     const [path, own] =
       this.reader === "agent" ? ["messages", { mode }] : ["posts", { through, sender }];
     const body = { id, text, lane: this.lane, attachments, ...own };

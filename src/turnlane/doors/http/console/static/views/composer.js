@@ -25,10 +25,11 @@ const MODES = ["queue", "fold", "now"];
 /** @param {Conversation} conversation */
 export function composer(conversation) {
   const { draft, lane, isPosting } = conversation;
+  const isNote = !isPosting && Boolean(conversation.status?.takeover);
   const busy = lane && ["running", "asking", "joining", "waiting"].includes(knownState(lane.state));
   const send = async () => {
     conversation.tell(null);
-    const sending = draft.send(isPosting ? posting(conversation) : {});
+    const sending = draft.send(isPosting || isNote ? { ...posting(conversation), isNote } : {});
     jumpToEnd(conversation);
     await sending;
     conversation.refresh();
@@ -61,7 +62,7 @@ export function composer(conversation) {
       picker(draft),
       isPosting
         ? h("span.hint", null, t("composer.answers"))
-        : modes(draft, conversation.status?.policy.when_busy),
+        : !isNote && modes(draft, conversation.status?.policy.when_busy),
       busy &&
         button(t("action.stop"), () => stop(conversation, lane), {
           key: "stop",
