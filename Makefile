@@ -3,6 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --constraints constraints.txt
 HAS_NODE := node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' 2>/dev/null
+NODE_PACKAGES := node_modules $(addsuffix /node_modules,tests/acp tests/web examples/chat_page)
 # The tests start hundreds of processes, each of which would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -63,8 +64,8 @@ $(BIN)/uv:
 	@touch $@
 
 node-packages:
-	@if $(HAS_NODE); then $(MAKE) --no-print-directory --silent node_modules tests/acp/node_modules; fi
+	@if $(HAS_NODE); then $(MAKE) --no-print-directory --silent $(NODE_PACKAGES); fi
 
-node_modules tests/acp/node_modules: %node_modules: %package-lock.json
+$(NODE_PACKAGES): %node_modules: %package-lock.json
 	npm ci --prefix ./$* --no-audit --no-fund --loglevel error
 	@touch $@

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from tests.support.agents import Puppet
-from tests.support.clock import Clock
 from tests.support.rig import Rig
 from tests.support.rows import Rows
+from turnlane.testing.clock import Clock
 
 LEFT_OUT = pytest.StashKey[Counter[str]]()
 PROGRAMS = {

@@ -3,8 +3,8 @@
 A block with `asyncio.run(` in it is a whole program, and is run in an empty folder. If "It
 prints:" and a text block follow it, that is its output. Any other block is compiled, and what it
 imports from turnlane must exist. A comment on the line before a block changes this:
-`<!-- run -->`, `<!-- not run: why -->`, or `<!-- file: name.py -->`, which puts the block in the
-folder of the page's programs.
+`<!-- run -->`, `<!-- pytest -->`, `<!-- not run: why -->`, or `<!-- file: name.py -->`, which puts
+the block in the folder of the page's programs.
 
 A program that names the default server is given one of its own instead. One that names any other
 address is not run, and fails, since the test would reach something that it did not start.
@@ -103,6 +103,13 @@ def test_a_fragment_compiles_and_imports_only_what_exists(block):
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("turnlane"):
             module = importlib.import_module(node.module)
             assert [name.name for name in node.names if not hasattr(module, name.name)] == []
+
+
+@pytest.mark.parametrize("block", [b for b in BLOCKS if b.directive == "pytest"], ids=str)
+def test_a_test_passes(block, tmp_path):
+    (tmp_path / "test_example.py").write_text(block.code, "utf-8")
+    done = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stdout
 
 
 def test_the_tutorials_programs_are_found():

@@ -45,7 +45,7 @@ class FakeDiscord:
         self.files, self.nonces, self.typing = {}, {}, set()
         self.socket, self.session = None, None
         self.connections, self.resumes, self.remaining = 0, 0, 1000
-        self.has_intent = True
+        self.has_intent, self.guild_after, self.hidden = True, 0, set()
         self.intercept = lambda method, fields: None
         self.after_post = None
         self._last_id = 0
@@ -170,6 +170,7 @@ class FakeDiscord:
         return web.Response(body=self.files[request.match_info["id"]])
 
     async def _connect(self, request):
+        self.intercept("connect", {})
         await (socket := web.WebSocketResponse()).prepare(request)
         await socket.send_json({"op": 10, "d": {"heartbeat_interval": 41250}})
         async for frame in socket:
@@ -228,6 +229,8 @@ class FakeDiscord:
         channel = path.split("/")[1]
         if path.startswith("channels") and channel not in self.messages:
             raise refusal(404, 10003, "Unknown Channel")
+        if channel in self.hidden:
+            raise refusal(403, 50001, "Missing Access")
         match method:
             case "GET users/@me":
                 return answer(BOT)

@@ -50,7 +50,7 @@ class FakeSlack:
         self.messages = {channel: [] for channel in CHANNELS}
         self.unacknowledged, self.reactions, self.files = {}, set(), {}
         self.scopes = {*SCOPES.values(), "files:read"}
-        self.socket, self.connections = None, 0
+        self.socket, self.connections, self.rivals = None, 0, 0
         self.intercept = lambda method, fields: None
         self.after_post = None
         self._tickets, self._numbers, self._last_ts = set(), itertools.count(1), 0
@@ -176,7 +176,7 @@ class FakeSlack:
         self._tickets.remove(request.query["ticket"])  # an address serves once
         await (socket := web.WebSocketResponse()).prepare(request)
         self.socket, self.connections = socket, self.connections + 1
-        await socket.send_json({"type": "hello", "num_connections": 1})
+        await socket.send_json({"type": "hello", "num_connections": 1 + self.rivals})
         async for frame in socket:
             self.unacknowledged.pop(frame.json()["envelope_id"])
         return socket
@@ -228,6 +228,8 @@ class FakeSlack:
                         "profile": {"display_name": ""},
                     }
                 }
+            case "files.info":
+                return {"file": {"url_private": f"{self.origin}/files-pri/{fields['file']}"}}
             case "users.conversations":
                 return _page("channels", [{"id": id} for id in self.messages], fields)
             case "conversations.history" | "conversations.replies":

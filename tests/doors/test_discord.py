@@ -17,6 +17,14 @@ async def test_a_session_that_is_resumed_gets_even_an_edit_that_it_missed(fake, 
     await start(agent)
     await fake.write("first")
     attempt = await agent.next()
+    refused = []
+
+    def refuse_once(method, fields):
+        if method == "connect" and not refused:
+            refused.append(True)
+            raise fake.limit(1)
+
+    fake.intercept = refuse_once
     await fake.drop(may_resume=True)
     await fake.edit(await fake.write("tow"), "two")
     await fake.write("/queue")
@@ -39,6 +47,19 @@ async def test_nor_can_one_that_loses_its_store(fake, start):
     fake.remaining = door.IDENTIFIES_KEPT
     inbox = await start(echo, state="waiting")
     assert ("3600 s" in await reported(inbox, "waiting"), fake.connections) == (True, 0)
+
+
+async def test_a_late_server_is_caught_up_and_a_hidden_channel_is_no_fault(
+    fake, start, monkeypatch
+):
+    monkeypatch.setattr(door, "GUILDS_S", 0.01)
+    await (await start(echo)).__aexit__()
+    await fake.write("hidden", to="group", channel_id=THREAD)
+    await fake.write("while down", to="bot in group")
+    fake.guild_after, fake.hidden = 0.5, {THREAD}
+    inbox = await start(echo)
+    assert await said(fake, 1) == ["re: @lanebot while down"]
+    await reported(inbox, "connected")
 
 
 async def test_a_missing_intent_is_named(fake, start):

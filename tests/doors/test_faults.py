@@ -13,6 +13,7 @@ from tests.support.agents import Puppet, echo
 from tests.support.server import ROOT, Server
 from tests.telegram.fake import until
 from turnlane import Invalid, Policy
+from turnlane.doors.chat import gaps
 
 
 async def silent(turn):
@@ -115,6 +116,31 @@ async def test_a_first_mention_in_a_channel_is_caught_up_but_nothing_before_the_
     await fake.write("while down", to="bot in group")
     await start(echo)
     assert [text.lower() for text in await said(fake, 1)] == ["re: @lanebot while down"]
+
+
+async def test_what_was_ignored_is_not_read_once_its_sender_is_allowed(fake, start):
+    inbox = await start(echo, allow=["ann"])
+    await fake.write("hello", to="bot in group")
+    await said(fake, 1)
+    await fake.write("ignored", user="bob", to="bot in group")
+    await fake.write("elsewhere")
+    await said(fake, 2)
+    await inbox.__aexit__()
+    await start(echo)
+    await fake.write("now", user="bob", to="bot in group")
+    assert (await said(fake, 3))[2].endswith("now")
+
+
+async def test_groups_push_out_no_private_chats_cursor(fake, start, monkeypatch):
+    monkeypatch.setattr(gaps, "CURSORS", 1)
+    inbox = await start(echo)
+    for count, to in enumerate(["bot", "bot in group", "bot in group"], 1):
+        await fake.write("hello", to=to)
+        await said(fake, count)
+    await inbox.__aexit__()
+    await fake.write("while down")
+    await start(echo)
+    assert (await said(fake, 4))[3] == "re: while down"
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """What is Slack's own: acknowledgements, threads, scopes and markup."""
 
 import asyncio
+import itertools
 
 import pytest
 
@@ -104,6 +105,40 @@ async def test_a_missing_scope_is_named(fake, start, scope):
     inbox = await start(echo, state="degraded" if scope == "channels:read" else "connected")
     await fake.write("hello", file=b"x")
     assert scope in await reported(inbox, "degraded")
+
+
+async def test_a_second_connection_is_named(fake, start):
+    fake.rivals = 1
+    assert "second connection" in await reported(await start(echo, state="degraded"), "degraded")
+
+
+async def test_files_from_another_workspace_and_from_elsewhere_arrive(fake, start, agent):
+    await start(agent)
+    fake.files["F0"] = b"x"
+    outside = {
+        "id": "F1",
+        "is_external": True,
+        "name": "Plan",
+        "url_private": "https://a.example/p",
+    }
+    await fake.write("see", files=[{"id": "F0", "file_access": "check_file_info"}, outside])
+    (message,) = (await agent.next()).turn.messages
+    assert message.text == "see\n> Plan: https://a.example/p"
+    assert [await file.read() for file in message.attachments] == [b"x"]
+
+
+async def test_a_standing_rate_limit_only_slows_catching_up(fake, start):
+    def every_other(method, fields):
+        if method == "conversations.history" and next(calls) % 2:
+            raise fake.limit(0)
+
+    inbox, calls = await start(echo), itertools.count()
+    await inbox.__aexit__()
+    for number in range(40):
+        await fake.write(str(number))
+    fake.intercept = every_other
+    await start(echo)
+    assert await said(fake, 40) == [f"re: {number}" for number in range(40)]
 
 
 async def test_the_token_of_the_wrong_kind_is_named(fake, start):

@@ -14,7 +14,9 @@ from starlette.routing import Route
 from tests.doors.serving import served
 from tests.support.agents import echo
 from tests.support.server import ROOT
-from turnlane import Inbox, Invalid, Policy
+from tests.telegram.fake import until
+from turnlane import Inbox, Invalid, Policy, Undeliverable
+from turnlane.doors.chat import Arrival, ChatDoor
 from turnlane.testing.doors import ChatContract, Sent
 
 EXAMPLE = ROOT / "examples" / "webhook_door.py"
@@ -109,3 +111,19 @@ async def test_a_door_of_ones_own_gets_no_access_to_the_core(tmp_path):
     Bare.policy = "unattended"
     with pytest.raises(Invalid, match="Bare needs a `name`, and a `policy`"):
         Inbox(tmp_path / "a.db", echo, doors=[Bare()])
+
+
+async def test_an_error_that_holds_the_token_is_stored_and_logged_without_it(tmp_path, caplog):
+    class Leaky(ChatDoor):
+        async def send(self, part):
+            raise Undeliverable(f"/bot{token}/send is gone")
+
+    async def failed():
+        return [row.error for row in (await inbox.outbox("leaky:1")).items if row.error]
+
+    door = Leaky("leaky", "everyone", "attended")
+    token = door.token("secret" + "-123", "LEAKY_TOKEN", "abc")
+    async with Inbox(tmp_path / "a.db", echo, doors=[door]) as inbox:
+        await door.receive(Arrival(id="1", destination="1", text="hi"))
+        assert "/bot<token>/send" in (await until(failed))[0]
+    assert token not in caplog.text

@@ -41,6 +41,8 @@ HIDDEN = {
 }
 
 IN_LANE = {"lane": "ann"}
+UI_MESSAGE = {"id": "u", "role": "user", "parts": [{"type": "text", "text": "hi"}]}
+RUN = {"threadId": "a:1", "runId": "r", "messages": [{"id": "u", "role": "user", "content": "hi"}]}
 #: Each route's path (under the conversation's, unless it is whole), its body, and who may call it.
 ROUTES = {
     "send": ("/messages", {"text": "hi", **IN_LANE}, LANE_PEOPLE | {"writer"}),
@@ -80,6 +82,10 @@ ROUTES = {
         {"id": "1", "conversation": "a:1", "text": "x", **IN_LANE},
         LANE_OPERATORS,
     ),
+    "ai_sdk": ("/v1/ai-sdk", {"id": "a:1", "messages": [UI_MESSAGE], **IN_LANE}, LANE_PEOPLE),
+    "ai_sdk_stream": ("/v1/ai-sdk/a:1/stream?lane=ann", None, READERS),
+    "ai_sdk_messages": ("/v1/ai-sdk/a:1/messages?lane=ann", None, READERS),
+    "ag_ui": ("/v1/ag-ui", RUN | {"forwardedProps": IN_LANE}, LANE_PEOPLE),
     "overview": ("/v1/overview", None, ANY_OPERATOR),
     "markdown": ("/v1/markdown", {"texts": []}, ANY_OPERATOR),
 }

@@ -28,6 +28,7 @@ ELSEWHERE = [
     "doors.discord:Discord",
     "doors.slack:Slack",
     *(f"testing.doors:{name}" for name in ("FakePlatform", "Sent")),
+    *(f"testing:{name}" for name in ("Finding", "Rig", "crash_at_each_commit")),
     "tools:Escalation",
     "doors.mcpl:Event",
     "doors.mcpl:Mcpl",

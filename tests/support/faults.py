@@ -2,12 +2,12 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable
 from typing import Any, NamedTuple
 
-from tests.support.clock import Clock
 from turnlane.core.errors import StoreUnavailable, Unreadable
 from turnlane.core.machine.tables import LANES, DoesNotFit
+from turnlane.testing.clock import Clock
+from turnlane.testing.power import Power, Transaction
 
 
 class Cost(NamedTuple):
@@ -27,7 +27,7 @@ class Gate:
         self.opened = asyncio.Event()
 
 
-class Faults:
+class Faults(Power):
     """Pass `Seams(wrap_store=faults.wrap)`. With a clock, time stands still in transactions.
 
     Set `full` and every commit fails; set `gone` and no transaction begins either. `commits` and
@@ -37,21 +37,19 @@ class Faults:
     """
 
     def __init__(self, clock: Clock | None = None) -> None:
+        super().__init__(clock)
         self.full = False
-        self.gone = False
         self.room: int | None = None
         self.corrupt: str | None = None
         self.written: list[Cost] = []
         self.loaded: list[Cost] = []
         self.commits: list[float] = []
         self.failures: list[float] = []
-        self.watch: Callable[[str], None] = lambda moment: None
-        self.busy = clock.busy if clock else contextlib.nullcontext
         self._parked = clock.parked if clock else contextlib.nullcontext
         self._plan: list[str | Gate | None] = []
 
-    def wrap(self, store: Any) -> Any:
-        return _Store(store, self)
+    def transaction(self, inner: Any) -> Any:
+        return _Transaction(inner, self)
 
     def fail_commit(self, times: int = 1, *, skip: int = 0) -> None:
         """After `skip` commits that work, the next ones fail and store nothing."""
@@ -81,12 +79,10 @@ class Faults:
             fault.reached.set()
             with self._parked():
                 await fault.opened.wait()
-        if self.full or self.gone or fault == "before":
+        if self.full or fault == "before":
             raise self.failure()
-        self.watch("before")
-        result = await transaction.commit(writes, *arguments)
+        result = await super().commit(transaction, writes, *arguments)
         self.written.append(Cost(len(sizes), sum(sizes)))
-        self.watch("after")
         if fault == "after":
             raise self.failure()
         self.commits.append(asyncio.get_running_loop().time())
@@ -94,57 +90,19 @@ class Faults:
 
     def failure(self) -> StoreUnavailable:
         self.failures.append(asyncio.get_running_loop().time())
-        return StoreUnavailable("The store failed because a test told it to.")
+        return super().failure()
 
 
-class _Wrapper:
-    def __init__(self, inner: Any, faults: Faults) -> None:
-        self.__dict__.update(_inner=inner, _faults=faults)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._inner, name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self._inner, name, value)
-
-
-class _Transaction(_Wrapper):
-    async def commit(self, *arguments: Any) -> Any:
-        return await self._faults.commit(self._inner, *arguments)
-
+class _Transaction(Transaction):
     async def load(self, needs: Any) -> Any:
-        if any(source is LANES and key[0] == self._faults.corrupt for source, key in needs):
+        if any(source is LANES and key[0] == self._power.corrupt for source, key in needs):
             raise Unreadable("A page of the store cannot be read, because a test said so.")
         found = await self._inner.load(needs)
         docs = [doc for each in found for doc in (each if type(each) is list else [each]) if doc]
-        self._faults.loaded.append(Cost(len(docs), sum(map(len, docs))))
+        self._power.loaded.append(Cost(len(docs), sum(map(len, docs))))
         return found
 
     async def query(self, *arguments: Any) -> Any:
         rows = await self._inner.query(*arguments)
-        self._faults.loaded.append(Cost(len(rows), 0))
+        self._power.loaded.append(Cost(len(rows), 0))
         return rows
-
-
-class _Store(_Wrapper):
-    async def open(self, *arguments: Any, **keywords: Any) -> Any:
-        with self._faults.busy():
-            return await self._inner.open(*arguments, **keywords)
-
-    async def close(self) -> None:
-        with self._faults.busy():
-            await self._inner.close()
-
-    def read(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._transaction(lambda: self._inner.read(*arguments, **keywords))
-
-    def write(self, *arguments: Any, **keywords: Any) -> Any:
-        return self._transaction(lambda: self._inner.write(*arguments, **keywords))
-
-    @contextlib.asynccontextmanager
-    async def _transaction(self, begin: Callable[[], Any]) -> AsyncIterator[_Transaction]:
-        if self._faults.gone:
-            raise self._faults.failure()
-        with self._faults.busy():
-            async with begin() as transaction:
-                yield _Transaction(transaction, self._faults)

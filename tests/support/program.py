@@ -19,10 +19,10 @@ from typing import Any
 
 import msgspec
 
-from tests.support.clock import Clock
 from tests.support.faults import Faults
 from turnlane.core.errors import BY_CODE, TurnlaneError
 from turnlane.core.policy import Policy
+from turnlane.testing.clock import Clock
 
 ROOT = Path(__file__).parents[2]
 JOURNAL = "TURNLANE_TEST_JOURNAL"

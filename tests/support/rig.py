@@ -1,55 +1,52 @@
-"""Inboxes and programs on one store, on one virtual clock."""
+"""The public rig, on either store, with store faults, several workers and real processes."""
 
-import asyncio
-import random
 from pathlib import Path
 from typing import Any
 
-import turnlane
 from tests.support.agents import Puppet
-from tests.support.clock import Clock
 from tests.support.faults import Faults
 from tests.support.program import Program
+from turnlane import testing
+from turnlane.testing.clock import Clock
+from turnlane.testing.rig import DOWNTIME_S
 
-#: Longer than the default lease, so that the next worker's start is cold on both stores.
-DOWNTIME_S = 20
 
-
-class Rig:
-    """`faults` belongs to the inbox opened last. `delivered` collects what the outbox sent."""
+class Rig(testing.Rig):
+    """`faults` belongs to the inbox opened last. An agent may raise what it likes."""
 
     def __init__(self, db: str, clock: Clock, folder: Path) -> None:
-        self.db = db
-        self.clock = clock
+        super().__init__()
+        self.db, self.clock = self._db, self._clock = db, clock
         self.faults = Faults(clock)
-        self.delivered: list[Any] = []
         self._journal = folder / "journal"
-        self._open: dict[Any, Faults] = {}
         self._programs: list[Program] = []
-        self._random = random.Random(0)
 
     async def open(self, agent: Any = None, policy: Any = "unattended", **options: Any) -> Any:
-        """An open `Inbox`. `agent` may be a `Puppet`; `deliver` defaults to filling `delivered`."""
-        from turnlane.runtime.seams import Seams
-
-        faults = Faults(self.clock)
-        seams = Seams(now=self.clock.now, random=self._random, wrap_store=faults.wrap)
-        function = agent.run if isinstance(agent, Puppet) else agent
-        options.setdefault("deliver", self._deliver)
-        inbox = turnlane.Inbox(self.db, function, policy=policy, _seams=seams, **options)
-        await inbox.__aenter__()
-        self.faults = self._open[inbox] = faults
+        """`agent` may be a `Puppet`. Only the default `deliver` fills `delivered`."""
+        self._is_recording = "deliver" not in options
+        inbox = await super().open(
+            agent.run if isinstance(agent, Puppet) else agent, policy, **options
+        )
+        self.faults = self._open[inbox]
         return inbox
 
+    def _watched(self, function: Any, *usual: Any) -> Any:
+        return function
+
+    def _recording(self, deliver: Any) -> Any:
+        return super()._recording(deliver) if self._is_recording else deliver
+
+    def _power(self) -> Faults:
+        return Faults(self.clock)
+
     async def shut(self, inbox: Any) -> None:
-        """A clean shutdown."""
-        del self._open[inbox]
-        await inbox.__aexit__(None, None, None)
+        """A clean shutdown, with no start after it."""
+        await self._close(inbox)
 
     async def crash(self, inbox: Any) -> None:
         """End it so that it stores nothing more, and let its lease run out."""
-        self._open[inbox].gone = True
-        await self.shut(inbox)
+        self._cut(inbox)
+        await self._close(inbox)
         self.clock.set_by(DOWNTIME_S)
 
     async def spawn(self, agent: Any = None, policy: Any = "unattended", **options: Any) -> Program:
@@ -63,16 +60,9 @@ class Rig:
         await program.kill()
         self.clock.set_by(DOWNTIME_S)
 
-    def sent(self, kind: str = "reply") -> list[str]:
-        """The texts of that kind that the outbox has delivered."""
-        return [outgoing.text for outgoing in self.delivered if outgoing.kind == kind]
-
     async def close(self) -> None:
         for program in self._programs:
             await program.kill()
         for faults in self._open.values():
             faults.heal()
-        await asyncio.gather(*map(self.shut, list(self._open)))
-
-    async def _deliver(self, outgoing: Any) -> None:
-        self.delivered.append(outgoing)
+        await self.__aexit__()

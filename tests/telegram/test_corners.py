@@ -1,15 +1,16 @@
 """Albums at the server's pace, deleted topics, and the rarer kinds of chat, sender and server."""
 
 import asyncio
+import re
 
 import pytest
 
 from tests.support.agents import Puppet, echo
-from tests.telegram.fake import ANN, BOB, GROUP, TOKEN, FakeTelegram, until
+from tests.telegram.fake import ANN, BOB, GROUP, TOKEN, FakeTelegram, check_message, until
 from tests.telegram.test_controls import ask
 from turnlane import Inbox
 from turnlane.agents.durable.prompt import label
-from turnlane.doors.telegram import Telegram
+from turnlane.doors.telegram import Telegram, sending
 
 
 async def test_an_album_that_comes_item_by_item_is_one_turn(telegram, start, agent):
@@ -99,3 +100,19 @@ async def test_the_model_sees_who_was_forwarded_and_where_a_link_leads(telegram,
     telegram.write("this offer", entities=[link], forward_origin=origin)
     shown = label((await agent.next()).turn.messages[0])
     assert '[Forwarded from "Bob Ray"' in shown and '"https://a.example/b"' in shown
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "@alice_x/@bobby_y",
+        "[Alice](@alice_x)",
+        "@**alice_x** *a @bobby_y b*",
+        ">" * 30 + " @alice_x",
+    ],
+)
+def test_no_mention_is_left_outside_code_in_a_group(text):
+    (message,) = sending.messages(text, True, True)
+    check_message(message.text, sending.entities(message))
+    code = [message.text[span.start : span.end] for span in message.spans if span.type == "code"]
+    assert code == re.findall(r"@\w+", message.text) != []

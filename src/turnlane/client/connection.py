@@ -9,6 +9,7 @@ from typing import Any
 import httpx
 import msgspec
 
+from turnlane import tracing
 from turnlane.core.errors import BY_CODE, Invalid, StoreUnavailable, TurnlaneError
 from turnlane.core.limits import to_json
 
@@ -90,7 +91,8 @@ class Connection:
                 path,
                 content=None if body is None else _encoded(body),
                 params={name: value for name, value in (query or {}).items() if value is not None},
-                headers=None if body is None else {"Content-Type": "application/json"},
+                headers=tracing.headers()
+                | ({} if body is None else {"Content-Type": "application/json"}),
                 timeout=timeout,
             )
         except (TypeError, ValueError, httpx.InvalidURL) as error:

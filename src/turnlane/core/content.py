@@ -25,6 +25,8 @@ class Content(Struct):
     data: Raw = NULL
     files: list[File] = []
     blobs: list[bytes | None] = []
+    #: The span of whoever wrote it, as a W3C `traceparent`.
+    trace: str | None = None
 
     def __bool__(self) -> bool:
         return bool(self.text or self.files)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
+from turnlane import tracing
 from turnlane.core import content, limits
 from turnlane.core.delivery import undelivered
 from turnlane.core.delivery.posts import Post
@@ -47,6 +48,7 @@ class Commands(Controls):
                 limits.check_id(what, given)
         if not (body := content.checked(text, attachments)):
             raise Invalid("A post needs text or an attachment.")
+        body.trace = tracing.current()
         about = id, sender_name(sender), lane if lane is None else lane_name(lane), through
         post = Post(conversation_id(conversation), body, *about, self._addressed(address))
         return await self._submit(post)

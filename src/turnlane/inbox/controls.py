@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec import UNSET, Raw, UnsetType
 
+from turnlane import tracing
 from turnlane.core import content, limits, policy
 from turnlane.core.errors import Invalid, NotFound, NotResumable, RecoveryRequired
 from turnlane.core.history.compaction import Compact, Compaction
@@ -71,6 +72,7 @@ class Controls(EventCommands):
             limits.check_choice("mode", mode, Mode)
         if not (body := content.checked(text, attachments, meta)):
             raise Invalid("A message needs text or an attachment.")
+        body.trace = tracing.current()
         send = sending.Send(
             conversation, lane_name(lane), id, body, body.digest(), sender_name(sender)
         )
@@ -257,13 +259,25 @@ class Controls(EventCommands):
         With `again` the turn's messages are sent anew, or with `text` that in their place. The
         same `id` again changes nothing. Raises `Busy` while a turn is not over, or `Stale`.
         """
+        return await self._rewind(conversation, turn, again, text, id)
+
+    async def _rewind(
+        self,
+        conversation: str,
+        turn: str,
+        again: bool,
+        text: str | None,
+        id: str | None,
+        edited: str | None = None,
+    ) -> Status:
         limits.check_id("turn id", turn)
         limits.check_flag("again", again)
         if id is not None:
             limits.check_id("id", id)
         edit = None if text is None else content.checked(text)
         again = again or edit is not None
-        rewind = Rewind(conversation_id(conversation), turn, again, edit, id, self._lanes)
+        rewind = Rewind(conversation_id(conversation), turn, again, edit, id, self._lanes, edited)
+        rewind.trace = tracing.current()
         return await self._status(conversation, "relevant", await self._submit(rewind))
 
     async def set_policy(

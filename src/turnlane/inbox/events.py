@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Raw
 
+from turnlane import tracing
 from turnlane.core import content, limits
 from turnlane.core.errors import Invalid
 from turnlane.core.events import timers
@@ -145,6 +146,7 @@ class EventCommands(Submitting):
         limits.check_flag("wake", wake)
         if key is not None and not 0 < limits.check_text("key", key) <= limits.ID_BYTES:
             raise Invalid(f"An event's key must be 1 to {limits.ID_BYTES} bytes.")
+        body.trace = tracing.current()
         return Push(
             conversation_id(conversation),
             lane_name(lane),

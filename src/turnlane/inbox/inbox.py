@@ -6,6 +6,7 @@ import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+from turnlane import tracing
 from turnlane.core import limits
 from turnlane.core.errors import Invalid
 from turnlane.core.policy import Policy
@@ -20,6 +21,7 @@ from turnlane.runtime.measures import Measures
 from turnlane.runtime.outgoing import Deliverer
 from turnlane.runtime.rendering import Renderer
 from turnlane.runtime.seams import Seams
+from turnlane.runtime.spans import traced
 from turnlane.runtime.turn import Agent, Toolset, Turn
 from turnlane.store import SCHEMA, check_schema, is_postgres_url
 
@@ -100,7 +102,11 @@ class Inbox(Commands):
             return own + engine.doors.tools(turn.conversation)
 
         def run_agent(attempt: Attempt) -> Awaitable[object]:
-            return self._agents[attempt.launch.agent](Turn(attempt, engine.reader, self, tools))
+            agent, turn = (
+                self._agents[attempt.launch.agent],
+                Turn(attempt, engine.reader, self, tools),
+            )
+            return traced(agent, turn, attempt) if tracing.is_on() else agent(turn)
 
         engine = self._engine = Engine(self._settings, run_agent)
         backend = Backend(

@@ -56,6 +56,8 @@ class Attempt:
         self.unsafe_steps = 0
         #: The tokens that are to be stored with the next step's end, or else the attempt's.
         self.usage: Usage | None = None
+        #: Its OpenTelemetry span, while tracing is on.
+        self.span: Any = None
         self._loop = asyncio.get_running_loop()
         self._waits = 0
         self._time_left = launch.timeout

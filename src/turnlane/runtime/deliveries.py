@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from turnlane import tracing
 from turnlane.core import content
 from turnlane.core.delivery.outbox import DELIVERY_S, Delivered, SaveProgress, Unclaim
 from turnlane.core.errors import RetryLater, Undeliverable
@@ -99,12 +100,16 @@ class Deliveries:
         if effect.relay:
             files = [await _upload(file) for file in effect.attachments]
             body = content.checked(effect.text, files, limit=REPLY_BYTES)
+            body.trace = effect.trace
             command = command_for(effect.relay, claim.conversation, effect.destination, body)
             await self._committer.try_once(command)
-        elif effect.door:
-            await self._doors.by_name[effect.door].deliver(outgoing, effect.destination)
-        elif self._deliver:
-            await self._deliver(outgoing)
+            return
+        about = {"outgoing": effect.id, "attempt": effect.attempt, "door": effect.door or None}
+        with tracing.span_under(effect.trace, f"deliver {effect.kind}", (), **about):
+            if effect.door:
+                await self._doors.by_name[effect.door].deliver(outgoing, effect.destination)
+            elif self._deliver:
+                await self._deliver(outgoing)
 
     async def review(self, is_gone: Callable[[str], bool] = lambda worker: False) -> None:
         """Free what is claimed by a worker that `is_gone`, or by this one and not in flight."""

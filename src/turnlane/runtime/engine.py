@@ -153,7 +153,7 @@ class Engine:
             repairer,
             troubles,
             self._peers,
-            self._give_up,
+            self.give_up,
         )
         self._committing: asyncio.Task[None] | None = None
         self._shutdown: asyncio.Task[None] | None = None
@@ -161,6 +161,11 @@ class Engine:
     @property
     def is_open(self) -> bool:
         return self.reader.is_open
+
+    @property
+    def is_working(self) -> bool:
+        """Whether an attempt is running, and not only waiting."""
+        return self._slots.used > 0
 
     @property
     def ailment(self) -> str | None:
@@ -176,7 +181,7 @@ class Engine:
             else None
         )
 
-    def _give_up(self) -> None:
+    def give_up(self) -> None:
         """Stop all work that could no longer be stored. Other workers take it over."""
         self._slots.halts.add("closing")
         self._attempts.drop_all()
@@ -242,7 +247,7 @@ class Engine:
             if self._shutdown:
                 self._shutdown.cancel()
             self.committer.close()
-            self._give_up()
+            self.give_up()
             await asyncio.gather(self.tasks.cancel(), self._deliveries.stop(), self.doors.stop())
             if self._committing:
                 await finish_within([self._committing], LAST_COMMIT_S)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 from msgspec import Raw
 
+from turnlane import tracing
 from turnlane.core import limits
 from turnlane.core.errors import Invalid, NoAnswer, NotDone, RetryLater, Stale, Uncertain
 from turnlane.core.events import timers
@@ -24,7 +25,7 @@ from turnlane.core.machine.command import Command
 from turnlane.core.machine.state import turn_id
 from turnlane.core.reads.views import moment
 from turnlane.core.turns import questions
-from turnlane.core.turns.running import Emit, Fold, Notify
+from turnlane.core.turns.running import Emit, Fold, Notify, traces_of
 from turnlane.core.turns.steps import BeginStep, EndStep
 from turnlane.core.turns.waits import Abandon
 from turnlane.core.types import (
@@ -160,7 +161,13 @@ class Turn:
             folded = await self._store(fold)
             self._read += len(folded)
             self.messages += folded
+        if folded and self._attempt.span:
+            tracing.link(self._attempt.span, await self._traces(folded))
         return folded
+
+    async def _traces(self, messages: list[Message]) -> list[str]:
+        lookup = partial(traces_of, messages)
+        return await through_outage(partial(self._reader.read, self.conversation, lookup))
 
     async def stream(self, text: str) -> None:
         """Show more of the reply."""
@@ -217,7 +224,8 @@ class Turn:
         self._attempt.unsafe_steps += if_uncertain != "rerun"
         outer = _STEP.set(name)
         try:
-            result = await self._step(name, fn, given, if_uncertain)
+            with tracing.span(f"step {name}") as span:
+                result = await self._step(name, fn, given, if_uncertain, span)
         except BaseException:
             self._steps.discard(name)
             raise
@@ -230,7 +238,12 @@ class Turn:
         return decoded
 
     async def _step(
-        self, name: str, fn: Callable[[], Awaitable[Any]], input: Raw, mode: IfUncertain | None
+        self,
+        name: str,
+        fn: Callable[[], Awaitable[Any]],
+        input: Raw,
+        mode: IfUncertain | None,
+        span: Any,
     ) -> Raw:
         about = (self.conversation, self._owner, name, self._call())
         try:
@@ -238,6 +251,8 @@ class Turn:
         except asyncio.CancelledError:
             self._committer.keep_trying(EndStep(*about, None))  # `fn` has not run
             raise
+        if span:
+            span.set_attribute("turnlane.replayed", earlier is not None)
         if earlier and earlier.state == "done":
             return earlier.result
         if earlier:
@@ -280,7 +295,9 @@ class Turn:
         question.id = questions.question_id(self._owner, self._call())
         key = self._occurrence(questions.identity(name, question))
         ask = questions.Ask(self.conversation, self._owner, key, question, seconds, fleeting)
-        if (answer := (await self._wait(key, ask)).answer) is None:
+        with tracing.span("ask", question=name, audience=question.audience):
+            answer = (await self._wait(key, ask)).answer
+        if answer is None:
             within = "in time" if seconds is None else f"within {seconds:g} s"
             error = NoAnswer(f"Nobody answered the question {name!r} {within}.")
             error._key = key
@@ -327,7 +344,9 @@ class Turn:
         if agent is not None:
             limits.check_id("agent's name", agent)
         id = ids.job_id(self.conversation, self._key("job", name, *apart))
-        return await self._store(Spawn(self.conversation, self._owner, id, name, text, agent))
+        with tracing.span("spawn", job=id, agent=agent):
+            about = (id, name, text, agent, tracing.current())
+            return await self._store(Spawn(self.conversation, self._owner, *about))
 
     async def join(self, job: Job | str) -> JobResult:
         """Wait for one of the conversation's jobs, with no slot and no timeout, for its result.
@@ -335,7 +354,8 @@ class Turn:
         Raises `NotFound` for the id of any other.
         """
         id = limits.check_id("job's id", job.id if isinstance(job, Job) else job)
-        return await self._wait(id, Join(self.conversation, self._owner, id))
+        with tracing.span("join", job=id):
+            return await self._wait(id, Join(self.conversation, self._owner, id))
 
     def _occurrence(self, call: str) -> str:
         """A key for this call that is the same in each attempt, and new each time it is made.

@@ -61,6 +61,7 @@ def enqueue(
     question: Question | None = None,
     reply_to: str | None = None,
     size: int = 0,
+    trace: str | None = None,
 ) -> None:
     """Add a row at the end of its destination, if it has one. What a job says has none."""
     if address and is_nowhere(address):
@@ -72,30 +73,49 @@ def enqueue(
     # No key guards this id, and two workers may draw the same number if the clock is set back.
     id = f"o{state.host.new_id():x}{state.host.worker[-8:]}"
     key, number, now = destination.key, destination.tail, state.now
-    state.add(
-        OutboxRow(
-            state.id, key, number, id, lane, kind, now, text, body, question, reply_to, size=size
-        )
-    )
+    row = OutboxRow(state.id, key, number, id, lane, kind, now, text, body, question, reply_to)
+    row.size, row.trace = size, trace
+    state.add(row)
     state.conversation.outbox_pending += 1
     state.log(Update("outbox.queued", lane=lane, outgoing=id))
 
 
 def send_question(
-    state: State, address: Address | None, lane: str, question: Question, reply_to: str | None
+    state: State,
+    address: Address | None,
+    lane: str,
+    question: Question,
+    reply_to: str | None,
+    trace: str | None = None,
 ) -> None:
     if question.audience == "person":
         text = question.text
-        enqueue(state, address, lane, "question", text=text, question=question, reply_to=reply_to)
+        enqueue(
+            state,
+            address,
+            lane,
+            "question",
+            text=text,
+            question=question,
+            reply_to=reply_to,
+            trace=trace,
+        )
 
 
 def relay(
-    state: State, to: str, relay: Relay, *, text: str = "", body: int | None = None, size: int = 0
+    state: State,
+    to: str,
+    relay: Relay,
+    *,
+    text: str = "",
+    body: int | None = None,
+    size: int = 0,
+    trace: str | None = None,
 ) -> None:
     """Send something to another conversation, after all that has been sent to it before."""
     lengthen(state, destination := relay_destination(state, to))
     row = OutboxRow(state.id, destination.key, destination.tail, "", MAIN, "notice", state.now)
-    row.text, row.body, row.size, row.relay = text, body, size, relay
+    row.text, row.body, row.size, row.relay, row.trace = text, body, size, relay, trace
     state.add(row)
 
 
@@ -244,6 +264,7 @@ def _claim(state: State, destination: Destination, row: OutboxRow) -> None:
             row.attempt,
             msgspec.json.decode(row.progress),
             row.relay,
+            row.trace,
         )
     )
 

@@ -70,7 +70,14 @@ class Post(Command[Item]):
         state.log(Update("post.added", lane=lane.name, position=item.position, by=self.sender))
         size = self.content.size
         outbox.enqueue(
-            state, address, lane.name, "reply", body=item.body, reply_to=reply_to, size=size
+            state,
+            address,
+            lane.name,
+            "reply",
+            body=item.body,
+            reply_to=reply_to,
+            size=size,
+            trace=self.content.trace,
         )
         if self.id:
             posted = (state.conversation.generation, item.position)

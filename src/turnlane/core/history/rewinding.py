@@ -33,6 +33,9 @@ class Rewind(Command[str]):
     text: Content | None
     id: str | None
     lanes: Collection[str] | None = None
+    #: The one message that `text` replaces. Only those before it are sent again too.
+    edited: str | None = None
+    trace: str | None = None
 
     traits = Traits(exclusive=True)
 
@@ -70,16 +73,18 @@ class Rewind(Command[str]):
             )
         contents = [_content(state, message) for message in messages]
         if self.text is not None:
-            files = [file for each in contents for file in each.files][: limits.ATTACHMENTS]
-            contents = [replace(self.text, meta=contents[0].meta, files=files)]
-            if not contents[0]:
+            at = next((n for n, message in enumerate(messages) if message.id == self.edited), None)
+            replaced = contents if at is None else contents[at : at + 1]
+            files = [file for each in replaced for file in each.files][: limits.ATTACHMENTS]
+            contents[at or 0 :] = [replace(self.text, meta=replaced[0].meta, files=files)]
+            if not contents[-1]:
                 raise Invalid("A message needs text or an attachment. Leave `text` out.")
         return [
             Send(
                 state.id,
                 turn.lane,
                 f"m{state.host.new_id():x}",
-                content,
+                replace(content, trace=self.trace),
                 content.digest(),
                 message.sender,
                 address=message.address,

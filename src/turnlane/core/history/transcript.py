@@ -101,4 +101,12 @@ def notify(state: State, lane: Lane, turn: TurnRow, text: str) -> None:
     item = append(state, "notice", lane.name, turn, Content(text))
     id = turn_id(turn.number)
     state.log(Update("notice.added", lane=lane.name, turn=id, position=item.position))
-    outbox.enqueue(state, lane.address, lane.name, "notice", text=text, reply_to=turn.reply_to)
+    outbox.enqueue(
+        state,
+        lane.address,
+        lane.name,
+        "notice",
+        text=text,
+        reply_to=turn.reply_to,
+        trace=turn.trace,
+    )

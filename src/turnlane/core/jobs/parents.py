@@ -63,6 +63,7 @@ class Spawn(AttemptCommand[Job]):
     name: str
     task: str
     agent: str | None
+    trace: str | None = None
 
     def size(self) -> int:
         return len(self.task)
@@ -92,7 +93,7 @@ class Spawn(AttemptCommand[Job]):
         preset = PRESETS[rules.preset]
         overrides = {n: v for n in FIELDS if (v := getattr(rules, n)) != getattr(preset, n)}
         spawned = Spawned(self.name, link, rules.preset, overrides)
-        outbox.relay(state, job.id, spawned, text=self.task)
+        outbox.relay(state, job.id, spawned, text=self.task, trace=self.trace)
         conversation.open_jobs += 1
         _log(state, "job.started", job)
         return job

@@ -23,6 +23,7 @@ def new_entry(state: State, lane: str, id: str, content: Content) -> Entry:
     rank = lines.next_rank(state)
     number, now = state.conversation.entries, state.now
     entry = Entry(state.id, id, lane, body.id, content.size, number, rank, now, now)
+    entry.trace = content.trace
     state.add(entry)
     return entry
 

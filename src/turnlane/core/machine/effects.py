@@ -31,6 +31,9 @@ class Launch(Struct):
     #: With the conversation and the turn, it tells this turn from those of every other store.
     nonce: tuple[float, int]
     suspect: bool = False
+    #: The spans of its entries' senders, and of the attempt before it.
+    traces: list[str] = []
+    last_trace: str | None = None
 
 
 class End(Struct):
@@ -71,6 +74,7 @@ class Deliver(Struct):
     attempt: int
     progress: Any
     relay: Relay | None
+    trace: str | None
 
 
 class Render(Struct):

@@ -74,6 +74,8 @@ class Entry(Record):
     entered_at: dict[Reason, float] = field(default_factory=dict)
     #: The body of the post that read and answered it, in place of a turn.
     post: int | None = None
+    #: The span of its sender, as a W3C `traceparent`.
+    trace: str | None = None
 
 
 class File(Record):

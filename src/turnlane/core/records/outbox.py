@@ -53,4 +53,6 @@ class OutboxRow(Record):
     size: int = 0
     relay: Relay | None = None
     is_stuck: bool = False
+    #: The span that its deliveries are under.
+    trace: str | None = None
     closed: float | None = None

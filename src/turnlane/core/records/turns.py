@@ -63,6 +63,8 @@ class TurnRow(Record):
     escalation: str | None = None
     #: The body of the post that answered its messages after it was cut.
     post: int | None = None
+    #: The span of its latest attempt.
+    trace: str | None = None
 
 
 class Chunk(Record):

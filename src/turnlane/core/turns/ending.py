@@ -148,6 +148,7 @@ def _complete(state: State, lane: Lane, turn: TurnRow, outcome: Completed) -> No
                 body=item.body,
                 reply_to=turn.reply_to,
                 size=size,
+                trace=turn.trace,
             )
     partials.erase_chunks(state, turn, ALL)
     turn.streamed = (0, 0)

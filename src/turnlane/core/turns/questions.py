@@ -90,7 +90,7 @@ class Ask(AttemptCommand[QuestionRow | None]):
         state.save(QuestionRow(state.id, turn.number, self.key, position, question))
         state.save(turn)
         waits.begin(state, lane, Wait(self.key, turn.attempt, question.id, due, self.fleeting))
-        outbox.send_question(state, lane.address, lane.name, question, turn.reply_to)
+        outbox.send_question(state, lane.address, lane.name, question, turn.reply_to, turn.trace)
 
 
 class Answer(Command[None]):

@@ -7,6 +7,7 @@ from turnlane.core.history import transcript
 from turnlane.core.lanes import holding, lines
 from turnlane.core.machine.command import AttemptCommand, Traits
 from turnlane.core.machine.state import State, by_rank, turn_id
+from turnlane.core.machine.tables import ENTRIES, TURNS
 from turnlane.core.reads import views
 from turnlane.core.records import Chunk, Entry, Lane, Live, TurnRow
 from turnlane.core.turns import starting
@@ -134,3 +135,20 @@ class Cut(AttemptCommand[None]):
     def apply(self, state: State) -> None:
         if held := self.held_lane(state):
             holding.tell_to_end(state, held[0], self.cause)
+
+
+class NoteTrace(AttemptCommand[None]):
+    """Keep the attempt's span, for the next attempt and the deliveries to refer to."""
+
+    trace: str | None
+
+    def apply(self, state: State) -> None:
+        if self.held_lane(state) and (turn := state.get(TURNS, state.id, self.owner.turn)):
+            turn.trace = self.trace
+            state.save(turn)
+
+
+def traces_of(messages: list[Message], state: State) -> list[str]:
+    state.require([(ENTRIES, (state.id, message.id)) for message in messages])
+    entries = (state.get(ENTRIES, state.id, message.id) for message in messages)
+    return [entry.trace for entry in entries if entry and entry.trace]

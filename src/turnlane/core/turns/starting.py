@@ -180,4 +180,5 @@ def launch(state: State, lane: Lane, turn: TurnRow, entries: list[Entry], partia
     messages = [views.message(state, entry) for entry in entries]
     timeout, agent = state.rules.turn_timeout, state.rules.agent or ""
     nonce, suspect = (turn.started, entries[0].body), ending.is_suspect(turn)
-    state.do(Launch(owner_of(lane), messages, partial, timeout, agent, nonce, suspect))
+    traces = [entry.trace for entry in entries if entry.trace], turn.trace
+    state.do(Launch(owner_of(lane), messages, partial, timeout, agent, nonce, suspect, *traces))

@@ -5,9 +5,10 @@ import logging
 from collections.abc import Collection
 from contextlib import suppress
 from itertools import count
+from traceback import format_exception
 from typing import Any, Literal
 
-from turnlane.core.errors import RetryLater, ShuttingDown, StoreUnavailable
+from turnlane.core.errors import RetryLater, ShuttingDown, StoreUnavailable, Undeliverable
 from turnlane.core.limits import check_id
 from turnlane.core.policy import Policy, backoff
 from turnlane.doors.chat import delivery, settings
@@ -121,7 +122,15 @@ class ChatDoor(Platform):
     async def deliver(self, outgoing: Outgoing, destination: str) -> None:
         if self._tasks is None:
             raise RetryLater(0.5, f"the door {self.name!r} has not started")
-        await delivery.deliver(self, outgoing, destination)
+        try:
+            await delivery.deliver(self, outgoing, destination)
+        except Exception as error:
+            if not any(token in "".join(format_exception(error)) for token in self._tokens):
+                raise
+            told = self._redact(described(error))
+            if isinstance(error, RetryLater):
+                raise RetryLater(error.seconds, told) from None
+            raise (Undeliverable if isinstance(error, Undeliverable) else OSError)(told) from None
 
     async def _keep_listening(self) -> None:
         now = asyncio.get_running_loop().time
@@ -155,12 +164,11 @@ class ChatDoor(Platform):
     async def _work(self, destination: str, together: list[Arrival]) -> None:
         gaps = self._gaps
         await gaps.close(destination, lambda missed: self._commit([missed]))
-        for arrival in await self._commit(together):
-            if arrival.kind == "message":
-                gaps.advance(destination, arrival.order[-1])
+        allowed = await self._commit(together)
         if self._ordering and self._ordering.count <= max(len(together), 1):
             gaps.settle()
-        await gaps.save()
+        if allowed or all(arrival.addressed for arrival in together):  # strangers' talk is free
+            await gaps.save()
 
     async def _commit(self, together: list[Arrival]) -> list[Arrival]:
         """Returns those that were allowed."""
@@ -178,6 +186,9 @@ class ChatDoor(Platform):
                 self._log.exception("Skipped the arrival %r.", together[0].id)
                 self.fault(f"Skipped an arrival that failed with {type(error).__name__}.")
             break
+        for arrival in together:
+            if arrival.kind == "message":
+                self._gaps.advance(arrival, arrival in allowed)
         return allowed
 
     def _redact(self, text: str) -> str:

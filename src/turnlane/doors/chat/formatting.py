@@ -38,15 +38,12 @@ class Formatted:
     spans: tuple[Span, ...] = ()
 
     @classmethod
-    def from_markdown(cls, source: str, code: str | None = None) -> "Formatted":
-        """What matches the pattern `code` is shown as code, in which no platform finds a mention.
-
-        A text that is nested too deeply, or would show nothing, stays as it was written.
-        """
+    def from_markdown(cls, source: str) -> "Formatted":
+        """A text that is nested too deeply, or would show nothing, stays as it was written."""
         tokens = _MARKDOWN.parse(source)
         if any(t.level > _DEPTH for token in tokens for t in (token, *(token.children or ()))):
             return cls(source)
-        writer = _Writer(re.split(r"\r\n?|\n", source), code)
+        writer = _Writer(re.split(r"\r\n?|\n", source))
         writer.blocks(SyntaxTreeNode(tokens).children, (), "", "\n\n")
         text = "".join(writer.pieces)
         return cls(text, tuple(writer.spans)) if text.strip() else cls(source)
@@ -92,10 +89,10 @@ Styles = tuple[Span, ...]
 
 
 class _Writer:
-    def __init__(self, source_lines: list[str], code: str | None) -> None:
+    def __init__(self, source_lines: list[str]) -> None:
         self.pieces: list[str] = []
         self.spans: list[Span] = []
-        self._source_lines, self._code = source_lines, code
+        self._source_lines = source_lines
         self._length = 0
         self._open: list[tuple[Span, Span]] = []
 
@@ -146,9 +143,7 @@ class _Writer:
         elif node.type in ("softbreak", "hardbreak"):
             self.write("\n", styles)
         elif node.type == "text":
-            pieces = re.split(f"({self._code})", node.content) if self._code else [node.content]
-            for index, piece in enumerate(pieces):
-                (self._inline_code if index % 2 else self.write)(piece, styles)
+            self.write(node.content, styles)
         else:
             inner = _with(styles, Span(_STYLES[node.type])) if node.type in _STYLES else styles
             for child in node.children:

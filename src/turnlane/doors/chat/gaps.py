@@ -30,7 +30,9 @@ class Gaps:
         self._port, self._platform, self._fault = port, platform, fault
         #: The least recently used first. A destination with none is read from `_floor`.
         self._cursors: dict[str, int] = {}
+        self._private: set[str] = set()
         self._floor: int | None = None
+        self._newest = 0
         #: During a sweep: the destinations that have been read since the connection was made.
         self._read: set[str] | None = None
         self._saving = asyncio.Lock()
@@ -39,7 +41,8 @@ class Gaps:
     async def load(self) -> None:
         self._saved = await self._port.recall("cursors")
         if isinstance(self._saved, list):
-            self._floor, self._cursors = self._saved[0], dict(self._saved[1])
+            self._floor, cursors, private = self._saved
+            self._cursors, self._private = dict(cursors), set(private)
 
     def begin(self, now: int) -> None:
         """A connection has been made. What was written before the first ever is not read."""
@@ -55,42 +58,60 @@ class Gaps:
 
     async def close(self, destination: str, admit: Callable[[Arrival], Awaitable[object]]) -> None:
         """Admit what the destination has missed, if it may have missed anything."""
+        after = self._cursors.get(destination, self._floor or 0)
         while (read := self._read) is not None and destination not in read:
-            after = self._cursors.get(destination, self._floor or 0)
-            page = await self._persist(partial(self._platform.missed, destination, after))
+            missed = partial(self._platform.missed, destination, after)
+            # One that has never been written in may be one that the bot cannot see.
+            page = await self._persist(missed, is_expected=destination in self._cursors)
             for arrival in page:
                 await admit(arrival)
             if (newest := max((arrival.order[-1] for arrival in page), default=0)) > after:
-                self.advance(destination, newest)
+                after = newest
                 await self.save()
             else:
                 read.add(destination)
 
-    def advance(self, destination: str, order: int) -> None:
-        if self._floor is not None:
+    def advance(self, message: Arrival, is_allowed: bool) -> None:
+        """What is ignored makes no cursor, but is passed, so that it is not read later."""
+        destination, order = message.destination, message.order[-1]
+        self._newest = max(self._newest, order)
+        if self._floor is not None and (is_allowed or destination in self._cursors):
             self._cursors[destination] = max(order, self._cursors.pop(destination, order))
+            if not message.in_group:
+                self._private.add(destination)
 
     def settle(self) -> None:
         """Nothing waits, so unless a gap is open, all up to the newest message has been read."""
         if self._read is None and self._floor is not None:
-            self._floor = max([self._floor, *self._cursors.values()])
-            self._cursors = dict(list(self._cursors.items())[-CURSORS:])
+            self._floor = max(self._floor, self._newest)
+            if len(self._cursors) > CURSORS:  # groups push out no private chat
+                private = [each for each in self._cursors if each in self._private][-CURSORS:]
+                kept = {*private, *list(self._cursors)[-CURSORS:]}
+                self._cursors = {each: at for each, at in self._cursors.items() if each in kept}
+                self._private &= kept
 
     async def save(self) -> None:
         """A cursor that is not saved is only behind, and receipts cover what is then read again."""
         async with self._saving:
-            value = [self._floor, [[*pair] for pair in self._cursors.items()]]
+            value = [
+                self._floor,
+                [[*pair] for pair in self._cursors.items()],
+                sorted(self._private),
+            ]
             if self._floor is not None and value != self._saved:
                 with suppress(StoreUnavailable):
                     await self._port.remember("cursors", value)
                     self._saved = value
 
-    async def _persist(self, read: Callable[[], Awaitable[list[T]]]) -> list[T]:
+    async def _persist(
+        self, read: Callable[[], Awaitable[list[T]]], is_expected: bool = True
+    ) -> list[T]:
         for failures in count(1):
             try:
                 return await read()
             except Undeliverable as refusal:
-                self._fault(f"Could not catch up: {refusal}")
+                if is_expected:
+                    self._fault(f"Could not catch up: {refusal}")
                 break
             except RetryLater as wait:
                 await asyncio.sleep(max(wait.seconds, 0.1))

@@ -19,7 +19,8 @@ from turnlane.doors.discord.library import Rest, Session, SessionLost, refusals
 API_URL = "https://discord.com/api/v10"
 #: Discord resets the token of a bot that begins 1,000 sessions in a day. These allow 730.
 IDENTIFY_EVERY_S, IDENTIFY_BURST, IDENTIFIES_KEPT = 120, 10, 50
-GUILDS_S = 5
+#: How long a new session waits for its servers: before a message is read, and in its sweep.
+GUILDS_S, LATE_GUILDS_S = 5, 120
 TRANSFER_S = 120
 
 _MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError)
@@ -108,7 +109,7 @@ class Discord(ChatDoor):
                 for arrival in self._events.arrivals(event, data):
                     self.receive(arrival)
             else:
-                self._guilds.discard(data["id"])
+                self._guilds.discard(data.get("id", ""))
                 self._events.learn(event, data)
         except _MISSHAPEN as error:
             self._skip(event, error)
@@ -124,7 +125,10 @@ class Discord(ChatDoor):
         self._has_guilds.set()
 
     async def active(self, after: int) -> list[str]:
-        await self._know_the_channels()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LATE_GUILDS_S):
+                while self._guilds:
+                    await asyncio.sleep(0.1)
         channels = self._events.channels.items()
         return [id for id, channel in channels if int(channel["last_message_id"] or 0) > after]
 

@@ -27,7 +27,9 @@ class Events:
 
     def learn(self, event: str, data: Json) -> None:
         found = [data]
-        if event == "GUILD_CREATE":
+        if event == "THREAD_LIST_SYNC":
+            found = [thread | {"guild_id": data["guild_id"]} for thread in data["threads"]]
+        elif event == "GUILD_CREATE":
             found = [*data.get("channels", ()), *data.get("threads", ())]
             found = [channel | {"guild_id": data["id"]} for channel in found]
             roles = data.get("roles", ())

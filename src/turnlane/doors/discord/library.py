@@ -6,10 +6,11 @@ connection on one that it cannot parse. This file alone reaches inside it to cha
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
+import aiohttp
 import discord
 from discord.http import HTTPClient, Route
 from yarl import URL
@@ -17,12 +18,20 @@ from yarl import URL
 from turnlane import RetryLater, Undeliverable
 
 EVENTS = (
-    *("READY", "GUILD_CREATE", "CHANNEL_CREATE", "THREAD_CREATE", "THREAD_UPDATE"),
+    *(
+        "READY",
+        "GUILD_CREATE",
+        "CHANNEL_CREATE",
+        "THREAD_CREATE",
+        "THREAD_UPDATE",
+        "THREAD_LIST_SYNC",
+    ),
     *("MESSAGE_CREATE", "MESSAGE_UPDATE", "MESSAGE_DELETE", "MESSAGE_DELETE_BULK"),
     "INTERACTION_CREATE",
 )
 #: A longer wait is left to the outbox, so that it outlasts a restart.
 LONGEST_WAIT_S = 30.0
+RESUME_AFTER_S = (1, 2, 4, 8, 16)
 
 
 class Rest(HTTPClient):
@@ -39,6 +48,11 @@ class Rest(HTTPClient):
             asked := URL(url)
         ).origin() == discord.gateway.DiscordWebSocket.DEFAULT_GATEWAY.origin():
             url = str(URL(self.gateway).with_query(asked.query))
+        else:  # the library gives a session up if the first try to resume it fails
+            for seconds in RESUME_AFTER_S:
+                with suppress(OSError, aiohttp.ClientError):
+                    return await super().ws_connect(url, **options)
+                await asyncio.sleep(seconds)
         return await super().ws_connect(url, **options)
 
 

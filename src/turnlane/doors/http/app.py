@@ -12,10 +12,12 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from turnlane import tracing
 from turnlane.core.errors import BY_CODE, Forbidden, StoreUnavailable, TurnlaneError
 from turnlane.core.limits import check_id, to_json
 from turnlane.core.types import Access
 from turnlane.doors.http import access, confinement, console, openapi, reading, routes, shapes
+from turnlane.doors.http import web as web  # adds its routes
 from turnlane.doors.http.call import Call, is_unconfined
 
 if TYPE_CHECKING:
@@ -135,7 +137,7 @@ def _endpoint(
             size = len(body)
             arguments["body"] = reading.parse_body(body, operation.body)
             del body  # Up to 45 MiB that the commit need not wait beside.
-        with uploads.holding(size):
+        with uploads.holding(size), tracing.called_with(request.headers):
             await confinement.check_lanes(call, operation, arguments)
             answer = await operation.handler(call, **arguments)
         if answer is None:
@@ -152,16 +154,16 @@ async def _conversation_of(
     request: Request, operation: routes.Operation, uploads: reading.Uploads
 ) -> tuple[Request, str | None]:
     """The conversation that a request is about, and the request with its body still unread."""
-    if operation.body is not shapes.Event:
+    if not (operation.body and operation.body.names_conversation):
         named = request.path_params.get("conversation")
         return request, named and check_id("conversation", named)
-    body = await reading.read_body(request, shapes.Event, uploads)
+    body = await reading.read_body(request, operation.body, uploads)
 
     async def again() -> dict[str, Any]:
         return {"type": "http.request", "body": bytes(body)}
 
-    named = reading.parse_body(body, shapes.Event).conversation
-    return Request(request.scope, again), check_id("conversation", named)
+    parsed: Any = reading.parse_body(body, operation.body)
+    return Request(request.scope, again), check_id("conversation", parsed.conversation)
 
 
 def _json(value: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

@@ -30,6 +30,11 @@ def is_unconfined(access: Access) -> bool:
     return access.operator and access.lanes is None and not access.prefix
 
 
+def must_allow(access: Access, action: str) -> None:
+    if access.allow is not None and action not in access.allow:
+        raise Forbidden(f"You are not allowed the action {action!r} here.")
+
+
 @dataclass(slots=True)
 class Call:
     """What a route's function is given, beside the ids in its path and its body or query."""

@@ -8,11 +8,16 @@ from turnlane.core.jobs.ids import is_job
 from turnlane.core.reads.belonging import Thing
 from turnlane.core.records import MAIN
 from turnlane.core.types import Access
-from turnlane.doors.http.call import Call
+from turnlane.doors.http.call import Call, must_allow
 from turnlane.doors.http.routes import Operation
 
-#: The routes that are allowed under another name than their own.
-_ACTIONS = {"summaries": "conversations"}
+_WATCHING = ["status", "transcript", "updates"]
+#: The routes that are allowed under other names than their own. The web protocols also check each
+#: change that a request asks for.
+_ACTIONS = {
+    "summaries": ["conversations"],
+    **dict.fromkeys(("ai_sdk", "ai_sdk_stream", "ai_sdk_messages", "ag_ui"), _WATCHING),
+}
 #: These name nothing that has a lane, and their answers are cut down to the caller's lanes.
 _FILTERED = {"transcript", "turns", "updates", "conversations", "summaries", "overview", "markdown"}
 #: What the id or the name in a route's path is.
@@ -29,12 +34,10 @@ def check_route(access: Access, operation: Operation, conversation: str | None) 
     """What can be told before the body is read. Raises `Forbidden`."""
     if operation.operator and not access.operator:
         raise Forbidden("Only an operator may do this. Ask one.")
-    action = _ACTIONS.get(operation.name, operation.name)
-    is_read = operation.method == "GET" or action == "markdown"
-    if access.allow is not None and not (
-        action in access.allow or (is_read and "read" in access.allow)
-    ):
-        raise Forbidden(f"You are not allowed the action {action!r} here.")
+    for action in _ACTIONS.get(operation.name, [operation.name]):
+        is_read = operation.method == "GET" or action in ("markdown", *_WATCHING)
+        if not (is_read and "read" in (access.allow or ())):
+            must_allow(access, action)
     if conversation is None:
         return
     if not conversation.startswith(access.prefix or ""):

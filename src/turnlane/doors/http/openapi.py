@@ -99,13 +99,13 @@ def _successes(operation: Operation, schemas: Json) -> Json:
     carried = get_args(operation.answer)[1]
     if carried is bytes:
         return {"200": {"description": "The bytes, as a download.", "content": {"*/*": {}}}}
-    name = _schema(carried, schemas)["$ref"].rpartition("/")[2]
-    return {
-        "200": {
-            "description": f"Server-sent events. The `data` of each is JSON: one {name}.",
-            "content": {"text/event-stream": {}},
-        }
+    name = carried if isinstance(carried, str) else _schema(carried, schemas)["$ref"].split("/")[-1]
+    events = {
+        "description": f"Server-sent events. The `data` of each is JSON: one {name}.",
+        "content": {"text/event-stream": {}},
     }
+    idle = {"204": {"description": "Nothing runs."}} if operation.name == "ai_sdk_stream" else {}
+    return {"200": events, **idle}
 
 
 def _refusals(operation: Operation, schemas: Json) -> Json:

@@ -44,6 +44,8 @@ class Body(Struct, forbid_unknown_fields=True):
     """A request's JSON, of at most `most_bytes`."""
 
     most_bytes: ClassVar[int] = 64 * limits.KIB
+    #: Its `conversation` is the one that the request is about.
+    names_conversation: ClassVar[bool] = False
 
 
 class Upload(Body):
@@ -188,6 +190,7 @@ class PolicyChange(_PolicyFields):  # type: ignore[misc]
 class Event(Body):
     """An event, or with `retract` the end of the subject `key`, whose `text` is its notice."""
 
+    names_conversation = True
     most_bytes = TEXT_BODY_BYTES
 
     id: Id

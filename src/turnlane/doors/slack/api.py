@@ -1,5 +1,6 @@
 """Calls to Slack's Web API, with its refusals in the chat layer's terms."""
 
+import asyncio
 import logging
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
@@ -62,10 +63,18 @@ class WebApi:
         with refusals():
             return (await getattr(self.sdk, method.replace(".", "_"))(**fields)).data
 
+    async def patiently(self, method: str, **fields: Any) -> Any:
+        """Waits out the rate limit, for a call whose caller would otherwise lose its place."""
+        while True:
+            try:
+                return await self.call(method, **fields)
+            except RetryLater as wait:
+                await asyncio.sleep(max(wait.seconds, 0.1))
+
     async def pages(self, method: str, key: str, **fields: Any) -> AsyncIterator[dict[str, Any]]:
         cursor = None
         while True:
-            page = await self.call(method, cursor=cursor, limit=200, **fields)
+            page = await self.patiently(method, cursor=cursor, limit=200, **fields)
             for item in page[key]:
                 yield item
             if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
@@ -81,6 +90,8 @@ class WebApi:
 
     async def download(self, address: str, most: int) -> bytes:
         """The token goes only to Slack: a file that is shared from elsewhere has any address."""
+        if "/" not in address:  # a file from another workspace comes as its id alone
+            address = (await self.call("files.info", file=address))["file"]["url_private"]
         url = URL(address)
         is_slacks = url.scheme == "https" and (url.host or "").endswith(f".{self._url.host}")
         if not (is_slacks or (url.absolute and url.origin() == self._url.origin())):

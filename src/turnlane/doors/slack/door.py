@@ -22,6 +22,9 @@ CALL_S = 30
 HISTORY_EVERY_S, UNPACED = 1.5, 20
 WORKING = "eyes"
 
+_SHARED = (
+    "The app has a second connection. If another program has it, that takes half the messages."
+)
 _MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError)
 
 
@@ -109,6 +112,8 @@ class Slack(ChatDoor):
             match envelope["type"], envelope.get("payload", {}):
                 case "hello", _:
                     self.connected(f"@{self._name}", now=int(time.time() * 10**6))
+                    if envelope.get("num_connections", 1) > 1:
+                        self.fault(_SHARED)
                 case "events_api", payload:
                     arrival = await self._events.arrival(payload["event"])
                 case "interactive", {"type": "block_actions"} as payload:
@@ -146,14 +151,11 @@ class Slack(ChatDoor):
         return [*dict.fromkeys(found)]
 
     async def _newest(self, channel: str) -> Any:
-        while True:
-            try:
-                page = await self._api.call("conversations.history", channel=channel, limit=100)
-                return page["messages"]
-            except RetryLater as wait:
-                await asyncio.sleep(wait.seconds)
-            except Refused:
-                return []
+        try:
+            page = await self._api.patiently("conversations.history", channel=channel, limit=100)
+        except Refused:
+            return []
+        return page["messages"]
 
     def format(self, text: str, is_markdown: bool, destination: str) -> list[Formatted]:
         formatted = Formatted.from_markdown(text) if is_markdown else Formatted(text)
@@ -185,7 +187,8 @@ class Slack(ChatDoor):
                 self._marked[destination] = ts
             method = "reactions.add" if is_working else "reactions.remove"
             try:
-                await self._api.call(method, channel=channel, timestamp=ts, name=WORKING)
+                call = self._api.call if is_working else self._api.patiently
+                await call(method, channel=channel, timestamp=ts, name=WORKING)
             except Refused as refusal:
                 if refusal.code == "missing_scope":
                     self.fault(f"The bot cannot show that it works. {refusal}")

@@ -1,5 +1,6 @@
 """What a Slack event is to the chat layer."""
 
+import asyncio
 import html
 import re
 from collections.abc import Callable
@@ -15,6 +16,8 @@ Json = dict[str, Any]
 
 KEPT_NAMES = 10_000
 QUOTED_CHARACTERS = 4096
+#: Every event waits behind a lookup, and Slack wants its acknowledgement within 3 s.
+LOOKUP_S = 1.0
 _WRITTEN = (None, "file_share", "thread_broadcast", "me_message", "bot_message")
 _MARKUP = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
 
@@ -69,7 +72,7 @@ class Events:
         mention = rf"<@{self._bot}(\|[^>]*)?>"
         is_for_bot = re.search(mention, raw) or message.get("parent_user_id") == self._bot
         addressed = bool(is_for_bot or not about.in_group) and not is_bot
-        files = [_file(file) for file in message.get("files", ())]
+        files = [_file(file) for file in message.get("files", ()) if not file.get("is_external")]
         meta = {"channel_id": channel, "ts": message["ts"], "user_id": about.speaker}
         if about.destination != channel:
             meta["thread_ts"] = message["thread_ts"]
@@ -106,18 +109,21 @@ class Events:
         if self._first[key] == ts:
             with suppress(Exception):  # the message matters more than its context
                 fields = {"channel": channel, "ts": thread, "limit": 1}
-                first = (await self._api.call("conversations.replies", **fields))["messages"][0]
+                first = (await self._look_up("conversations.replies", **fields))["messages"][0]
                 text = await self._plain("\n".join([first.get("text", ""), *_attached(first)]))
                 sender = await self._name(first["user"]) if "user" in first else None
                 return {"reply_to": {"sender": sender, "text": text[:QUOTED_CHARACTERS]}}
         return {}
+
+    async def _look_up(self, method: str, **fields: Any) -> Any:
+        return await asyncio.wait_for(self._api.call(method, **fields), LOOKUP_S)
 
     async def _name(self, user: str) -> str:
         if user not in self._names:
             if len(self._names) >= KEPT_NAMES:
                 self._names.clear()
             try:
-                found = (await self._api.call("users.info", user=user))["user"]
+                found = (await self._look_up("users.info", user=user))["user"]
                 name = found.get("profile", {}).get("display_name") or found.get("real_name")
                 self._names[user] = " ".join((name or found["name"]).split())[:128]
             except Undeliverable as refusal:
@@ -147,13 +153,14 @@ class Events:
 
 
 def _file(file: Json) -> File:
-    address = file.get("url_private_download") or file.get("url_private", "")
+    address = file.get("url_private_download") or file.get("url_private") or file["id"]
     return File(address, file.get("name"), file.get("mimetype"), file.get("size", 0))
 
 
 def _attached(message: Json) -> list[str]:
-    """The lines of shared messages, links' previews, and apps' cards."""
-    texts = []
+    """The lines of shared messages, links' previews, apps' cards, and files kept elsewhere."""
+    linked = [file for file in message.get("files", ()) if file.get("is_external")]
+    texts = [f"{file.get('name')}: {file.get('url_private')}" for file in linked]
     for card in message.get("attachments", ()):
         parts = [card[key] for key in ("author_name", "pretext", "title", "text") if card.get(key)]
         parts += [f"{one.get('title')}: {one.get('value')}" for one in card.get("fields", ())]

@@ -10,16 +10,23 @@ from turnlane.doors.telegram.places import Place
 MESSAGE_UNITS = 4096
 PHOTO_TYPES = ("image/jpeg", "image/png", "image/webp")
 PHOTO_BYTES = 10_000_000
-#: In a group this would notify that person, unless it is code.
-MENTION = r"(?<![\w/])@[A-Za-z0-9_]{3,32}(?!\w)"
+#: In a group the second would notify that person, unless it is code or part of a link.
+_MENTION = re.compile(r"https?://\S+|(?<!\w)(@[A-Za-z0-9_]{2,32})(?!\w)")
 
 
 def messages(text: str, is_markdown: bool, in_group: bool) -> list[Formatted]:
-    if is_markdown:
-        return Formatted.from_markdown(text, MENTION if in_group else None).split(MESSAGE_UNITS)
-    mentions = re.finditer(MENTION, text) if in_group else ()
-    spans = tuple(Span("code", *found.span()) for found in mentions)
-    return Formatted(text, spans).split(MESSAGE_UNITS)
+    formatted = Formatted.from_markdown(text) if is_markdown else Formatted(text)
+    return (_unpinged(formatted) if in_group else formatted).split(MESSAGE_UNITS)
+
+
+def _unpinged(message: Formatted) -> Formatted:
+    """Each mention becomes code, and emphasis that touches it goes, since code takes none."""
+    spans = list(message.spans)
+    for start, end in (found.span() for found in _MENTION.finditer(message.text) if found[1]):
+        over = [s for s in spans if s.start < end and start < s.end and s.type != "blockquote"]
+        if not any(span.type in ("code", "pre", "text_link") for span in over):
+            spans = [span for span in spans if span not in over] + [Span("code", start, end)]
+    return Formatted(message.text, tuple(sorted(spans, key=lambda span: span.start)))
 
 
 def entities(message: Formatted) -> list[dict[str, Any]]:
@@ -54,7 +61,7 @@ async def send(api: BotApi, part: Part, place: Place) -> None:
     if part.file:
         await _send_file(api, part.file, fields)
     else:
-        text = part.text
+        text = _unpinged(part.text) if place.is_group else part.text  # also after a fallback
         await api.call("sendMessage", text=text.text, entities=entities(text) or None, **fields)
 
 
