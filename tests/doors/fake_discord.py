@@ -1,5 +1,6 @@
 """Discord's REST API and gateway on loopback, with the rules of its documentation."""
 
+import asyncio
 import contextlib
 import json
 import re
@@ -200,6 +201,7 @@ class FakeDiscord:
         self.socket, self.session = socket, []
         ready = {"v": 10, "user": BOT, "session_id": "s", "resume_gateway_url": self.gateway}
         await self._dispatch("READY", ready | {"guilds": [{"id": GUILD, "unavailable": True}]})
+        await asyncio.sleep(self.guild_after)
         guild = {
             "id": GUILD,
             "channels": [self._channel(GROUP)],

@@ -1,6 +1,7 @@
 """`turnlane.testing`, as a user's tests use it."""
 
 import asyncio
+import re
 import subprocess
 import sys
 import time
@@ -95,7 +96,9 @@ def test_an_agents_exception_fails_a_test_with_the_fixture(tmp_path, mark):
         *(f"-p{p}" for p in plugins),
     ]
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
-    assert "assert 'hi' == 'other'" in printed and " 1 failed in " in printed, printed
+    assert "assert 'hi' == 'other'" in printed and re.search(
+        r"= 1 failed(, \d+ warnings?)? in", printed
+    ), printed
 
 
 @pytest.mark.parametrize("stack", SOME_STACKS)

@@ -50,9 +50,10 @@ async def crash_at_each_commit(
         async with _CrashingRig(start, (Uncertain, *expected), point) as rig:
             effects = await scenario(rig)
             await rig.settle()
+            points = list(rig.points)
         if effects is None:
             raise TypeError("The scenario must return its side effects, such as a list of charges.")
-        return Counter(map(repr, effects)), rig.points
+        return Counter(map(repr, effects)), points
 
     usual, points = await run(None)
     if at is not None and at not in points:
@@ -99,6 +100,13 @@ class _CrashingRig(Rig):
         await self.recovered()
         await super().crash(down)
 
+    async def __aexit__(self, *exception: object) -> None:
+        self._point = None
+        try:
+            await self.recovered()
+        finally:
+            await super().__aexit__(*exception)
+
     async def _enter(self, inbox: Inbox) -> None:
         await super()._enter(inbox)
         self._open[inbox].watch = lambda moment: self._reach(inbox, moment)
@@ -107,6 +115,7 @@ class _CrashingRig(Rig):
         if inbox._backend.committer.is_admitting:
             self.points.append(f"{moment} commit {len(self.points) // 2 + 1}")
             if self.points[-1] == self._point:
+                self._point = None
                 self._cut(inbox)
                 self.recovery = asyncio.create_task(Rig.restart(self))
 

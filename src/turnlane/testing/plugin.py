@@ -1,8 +1,9 @@
 """The pytest plugin, with the fixture `turnlane_rig` for pytest-asyncio's or anyio's tests."""
 
-import asyncio
+import functools
+import inspect
 import sys
-from collections.abc import AsyncIterator, Callable, Generator
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import pytest
@@ -25,14 +26,18 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(Fixtures(), "turnlane-fixtures")
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call(item: pytest.Item) -> None:
     """The rig cancels a test whose agent has raised. That error is the one to show."""
-    rig = getattr(item, "funcargs", {}).get("turnlane_rig")
-    try:
-        return (yield)
-    except asyncio.CancelledError:
-        if not (isinstance(rig, Rig) and rig._failure):
-            raise
-    failure, rig._failure = rig._failure, None
-    raise failure
+    if not isinstance(item, pytest.Function) or not inspect.iscoroutinefunction(test := item.obj):
+        return
+    if isinstance(rig := item.funcargs.get("turnlane_rig"), Rig):
+
+        @functools.wraps(test)
+        async def reporting(**fixtures: object) -> None:
+            try:
+                await test(**fixtures)
+            finally:
+                rig._raise_failure()
+
+        item.obj = reporting

@@ -54,13 +54,21 @@ class Rig:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
+        self._let_go()
+        with self._exits:
+            await asyncio.gather(*map(self._close, list(self._open)))
+        self._raise_failure()
+
+    def _let_go(self) -> None:
         test, self._test = self._test, None
         if self._failure and test:
             test.uncancel()
-        with self._exits:
-            await asyncio.gather(*map(self._close, list(self._open)))
-        if self._failure:
-            raise self._failure from self._failure.__cause__
+
+    def _raise_failure(self) -> None:
+        self._let_go()
+        failure, self._failure = self._failure, None
+        if failure:
+            raise failure from failure.__cause__
 
     @property
     def inbox(self) -> Inbox:

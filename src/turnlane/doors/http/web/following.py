@@ -51,6 +51,10 @@ def has_something_to_follow(lane: LaneStatus | None) -> bool:
     return bool(is_busy or for_person(lane))
 
 
+def _holding_up(lane: LaneStatus | None) -> list[Question]:
+    return for_person(lane) if lane and lane.state in ("asking", "joining") else []
+
+
 def respond(following: "Following", headers: dict[str, str], end: bytes = b"") -> Response:
     """A disconnect ends the stream, and nothing else."""
 
@@ -191,7 +195,7 @@ class Following:
             await self._look_before_turn(message, lane)
         elif not (latest and lane and going_on(lane) == self._turn):
             await self._end_of_turn(self._turn, latest)
-        elif lane.state in ("asking", "joining") and (questions := for_person(lane)):
+        elif questions := _holding_up(lane):
             self._begin()
             await self._finish(None, questions)
         else:
@@ -207,7 +211,7 @@ class Following:
             await self._finish(of_entry(post, "posted"), [])
         elif self._message:
             # Only the person can move it, and a client that is streaming sends no answer.
-            is_stuck = message and message.waiting_for == "person" and for_person(lane)
+            is_stuck = _holding_up(lane)
             if message is None or message.state != "queued" or is_stuck:
                 await self._finish(None, [])
         elif questions := for_person(lane):
