@@ -184,6 +184,8 @@ class Agents:
 
         async def effect() -> str:
             self.check(not ended, ONCE, "an ended attempt of {} began {!r}", turn.id, name)
+            if STEPS[name] != "rerun":
+                record.shown = f"the step {name!r}"
             # A worker that was frozen between storing an intent and acting on it acts late.
             if turn.attempt == record.attempt and record.state == "running":
                 allowed = step.may_run or (STEPS[name] == "rerun" and step.result is None)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from simulation.head_start import HeadStartAudit
 from simulation.history import HistoryAudit
 from simulation.ledger import UNREAD, Conversation, Entry, Lane, Ledger, Promise, Turn
 from simulation.people import PeopleAudit
@@ -21,7 +22,9 @@ class Audit:
         self.ledger = ledger
         self.check = ledger.check
         self.waiting = WaitingAudit(ledger)
-        self._followers = (self, self.waiting, HistoryAudit(ledger), PeopleAudit(ledger))
+        self.head_start = HeadStartAudit(ledger)
+        others = (self.waiting, self.head_start, HistoryAudit(ledger), PeopleAudit(ledger))
+        self._followers = (self, *others)
 
     def committed(self, log: Any) -> None:
         chat = self.ledger.conversation(log.conversation)
@@ -37,6 +40,7 @@ class Audit:
             if self.ledger.trace:
                 fields = {n: v for n in update.__struct_fields__[4:] if (v := getattr(update, n))}
                 self.ledger.trace(f"    {chat.id} #{seq} {update.type} {fields}")
+            self.head_start.follow(chat, update)
             for follower in self._followers:
                 if follow := getattr(follower, update.type.replace(".", "_"), None):
                     follow(chat, chat.lane(update.lane or "main"), update)
@@ -118,7 +122,7 @@ class Audit:
         self.check(passes, HELD, "{} was read in a paused lane", entry.name)
         self._change(chat, update, "read")
         turn = entry.turn = chat.turns[str(update.turn)]
-        fresh = turn.state == "running" and turn.attempt == 1
+        fresh = turn.state == "running" and turn.attempt == turn.first_attempt
         self.check(fresh, FIXED, "{} joined {} after its first attempt", entry.name, turn.id)
         turn.entries.append(entry)
         entry.position = update.position or 0
@@ -164,6 +168,8 @@ class Audit:
         id, last = str(update.turn), lane.turn
         if last and lane.live and last.id == id and self.waiting.may_go_on(last):
             last.state = "again"
+        elif last and lane.live and last.id == id and last.is_overtaken:
+            self.head_start.run_again(last)
         self.check(not lane.live, ONCE, "{} started beside another attempt in its lane", id)
         entries = lane.unread.values() if update.attempt == 1 or not last else last.entries
         for_timer = not self.ledger.holds and any(e.push.get("source") == "timer" for e in entries)
@@ -176,7 +182,7 @@ class Audit:
             due = last and last.id == id and last.state == "again"
             self.check(due, HELD if self.ledger.holds else ONCE, "{} ran again unasked", id)
         turn, lane.haunted = chat.turns[id], False
-        turn.state, turn.attempt = "running", turn.attempt + 1
+        turn.state, turn.attempt, turn.is_overtaken = "running", turn.attempt + 1, False
         self.check(turn.attempt == update.attempt, TRUE, "{} miscounts its attempts", id)
 
     def _cut(self, chat: Conversation, update: Update) -> Turn:

@@ -294,7 +294,7 @@ class Caller:
             await self.call(method, *arguments, asks=[(method, chat.id)])
 
     async def set_policy(self) -> None:
-        fields = policy_fields(self.random, 2)
+        fields = policy_fields(self.random, 2, self.weather.head_start)
         await self.call("set_policy", self._place()[0].id, asks=[("policy",)], **fields)
 
     async def reset(self) -> None:

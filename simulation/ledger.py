@@ -94,6 +94,15 @@ class Turn:
     #: It was cut, and then dismissed, or perhaps answered by a post.
     is_closed: bool = False
     may_be_closed: bool = False
+    #: The latest thing that its agent has shown or done, and whether a message came before any.
+    shown: str = ""
+    is_overtaken: bool = False
+    #: The first attempt that was not ended unseen by such a message.
+    first_attempt: int = 1
+
+    @property
+    def may_be_parked(self) -> bool:
+        return bool(self.woken) or self.is_overtaken
 
 
 @dataclass(slots=True)
@@ -202,8 +211,10 @@ class Conversation:
 class Ledger:
     """`broken` is the first promise found broken, with what showed it."""
 
-    def __init__(self, *, holds: bool, trace: Callable[[str], None] | None) -> None:
-        self.holds = holds
+    def __init__(
+        self, *, holds: bool, has_head_starts: bool, trace: Callable[[str], None] | None
+    ) -> None:
+        self.holds, self.has_head_starts = holds, has_head_starts
         self.trace = trace
         self.conversations: dict[str, Conversation] = {}
         self.entries: dict[str, Entry] = {}

@@ -33,6 +33,7 @@ from turnlane.core.turns import parking
 from turnlane.core.turns.steps import BeginStep
 from turnlane.core.workers.recovery import ColdStart
 from turnlane.runtime.agenda import Agenda
+from turnlane.runtime.attempt import Attempt
 from turnlane.runtime.committer import Committer
 from turnlane.runtime.tasks import Tasks
 
@@ -240,6 +241,13 @@ def talking_over(real: Wrapper, state: State, work: Any) -> None:
 def answered_twice(real: Wrapper, *arguments: Any) -> list[Any]:
     """The agent answers a message that an operator's post has answered"""
     return []
+
+
+@plant(Attempt, "stream", lambda w: w.head_start)
+def early_text(real: Wrapper, attempt: Attempt, text: str) -> None:
+    """An attempt with a head start shows its text, and then a further message has it run again"""
+    with mock.patch.object(attempt, "provisional", None):
+        real(attempt, text)
 
 
 def main() -> int:

@@ -72,6 +72,7 @@ class Disk:
         database.execute("COMMIT")
         self.commits += 1
         self.audit.waiting.written(writes)
+        self.audit.head_start.written(writes)
         for log in writes.inserts.get(UPDATES, ()):
             self.audit.committed(log)
         for conversation in writes.upserts.get(CONVERSATIONS, ()):

@@ -55,7 +55,7 @@ def _check_lane(
     if lane.turn and lane.live:
         fitting = ["running", "asking"] if lane.questions else ["running"]
         fitting += ["joining"] if lane.turn.waits - lane.questions.keys() else []
-        fitting += ["waiting"] if lane.turn.woken else []
+        fitting += ["waiting"] if lane.turn.may_be_parked else []
     elif shown.uncertain:
         fitting = ["blocked"]
         check(
@@ -84,7 +84,9 @@ def check_summary(ledger: Ledger, summary: Summary) -> None:
     )
     ledger.check((summary.queued, summary.held) == counted, TRUE, "{} is miscounted", summary)
     busy = summary.state in ("running", "asking", "joining")
-    unsure = any(lane.haunted or (lane.turn and lane.live and lane.turn.woken) for lane in lanes)
+    unsure = any(
+        lane.haunted or (lane.turn and lane.live and lane.turn.may_be_parked) for lane in lanes
+    )
     ledger.check(busy == any(lane.live for lane in lanes) or unsure, TRUE, "{} is untrue", summary)
 
 

@@ -22,6 +22,8 @@ class Weather:
     """The rates are chances: per transaction for the store's, and per pause for the others."""
 
     policy: Policy
+    #: Whether its policies, or most of them, give a head start.
+    head_start: bool
     shared: bool
     workers: int
     concurrency: int
@@ -62,8 +64,10 @@ class Weather:
         shared = random.random() < 0.35
         crowd = random.choice([1, 1, 4, 12])
         preset = random.choice(["attended", "unattended"])
+        head_start = random.random() < 0.3
         return cls(
-            policy=Policy(preset, **policy_fields(random, random.randrange(4))),
+            policy=Policy(preset, **policy_fields(random, random.randrange(4), head_start)),
+            head_start=head_start,
             shared=shared,
             workers=random.choice([1, 2, 2, 3]) if shared else 1,
             concurrency=random.choice([1, 2, 4, 64]) * crowd,
@@ -94,7 +98,7 @@ class Weather:
         )
 
 
-def policy_fields(random: Random, count: int) -> dict[str, Any]:
+def policy_fields(random: Random, count: int, head_start: bool) -> dict[str, Any]:
     """Some fields of a policy. `recovery` stays the preset's, so the audit always knows it."""
     choices: dict[str, list[Any]] = {
         "window": [0, 0.2, 1.5],
@@ -107,4 +111,7 @@ def policy_fields(random: Random, count: int) -> dict[str, Any]:
         "follow": [True, False],
         "agent": [None, HELPER],
     }
-    return {name: random.choice(choices[name]) for name in random.sample(list(choices), count)}
+    fields = {name: random.choice(choices[name]) for name in random.sample(list(choices), count)}
+    if head_start:
+        fields = {"window": 1.5, "max_wait": 5, "head_start": random.random() < 0.9} | fields
+    return fields

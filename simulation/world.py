@@ -110,6 +110,7 @@ class World:
         self.loop.set_exception_handler(self._escaped)
         self.ledger = Ledger(
             holds=self.weather.policy.recovery == "hold",
+            has_head_starts=self.weather.head_start,
             trace=trace and (lambda line: trace(f"{self.loop.elapsed:9.3f} {line}")),
         )
         self.ledger.age = lambda: self.loop.elapsed + self._jumped_forward

@@ -32,6 +32,7 @@ class Rules(msgspec.Struct, frozen=True, omit_defaults=True):
     turn_timeout: Annotated[float, Meta(gt=0, le=YEAR_S)] | None
     follow: bool
     agent: str | None = None
+    head_start: bool = False
 
 
 #: The fields that can be set on top of a preset, with their types.

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from turnlane.core.errors import NewerFormat, RetryLater, ShuttingDown
+from turnlane.core.errors import NewerFormat, RetryLater, ShuttingDown, Stale
 from turnlane.core.machine.effects import Launch
 from turnlane.core.machine.state import turn_id
 from turnlane.core.records import Lane
@@ -16,6 +16,7 @@ from turnlane.core.types import Cause, Usage
 from turnlane.runtime import outcomes
 from turnlane.runtime.committer import Committer
 from turnlane.runtime.feed import Feed
+from turnlane.runtime.provisional import Provisional
 from turnlane.runtime.slots import TurnSlots
 from turnlane.runtime.streaming import StreamedText
 from turnlane.runtime.tasks import described
@@ -64,6 +65,10 @@ class Attempt:
         self._timer: asyncio.TimerHandle | None = None
         self._deadline = 0.0
         self._text: StreamedText | None = None
+        #: With a head start: until the window closes, and for good if the attempt ends before.
+        self.provisional: Provisional | None = None
+        if (seconds := launch.provisional_s) is not None:
+            self.provisional = Provisional(self.owner, seconds, self.committer, self._confirm)
         self._take_slot()
         self.task = self._loop.create_task(self._run(run))
         context.tasks.add(self.task)
@@ -74,7 +79,8 @@ class Attempt:
             if self.ending:
                 self.give_up()
             else:
-                self._finish(outcomes.completed(await run(self)))
+                running = self._run_provisionally(run) if self.provisional else run(self)
+                self._finish(outcomes.completed(await running))
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
@@ -87,7 +93,32 @@ class Attempt:
         finally:
             self._context.tasks.discard(self.task)
 
+    async def _run_provisionally(self, run: Callable[["Attempt"], Awaitable[object]]) -> object:
+        """An error waits too, since a further message would have made it moot."""
+        try:
+            result = await run(self)
+        except Exception:
+            await self.until_confirmed()
+            raise
+        await self.until_confirmed()
+        return result
+
+    async def until_confirmed(self) -> None:
+        """Raises `Stale` if it has been told to end first."""
+        if self.provisional:
+            await self.provisional.wait()
+        if self.provisional:
+            raise Stale("This attempt has been ended, and can store nothing more.")
+
+    def _confirm(self, streamed: str) -> None:
+        self.provisional = None
+        if streamed:
+            self.stream(streamed)
+
     def stream(self, text: str) -> None:
+        if self.provisional:
+            self.provisional.keep_back(text)
+            return
         feed = self._context.feed
         if self._text is None:
             self._text = StreamedText(self.owner, self.committer.keep_trying)
@@ -152,6 +183,8 @@ class Attempt:
         self._timer = self._loop.call_later(self._context.grace, self.give_up)
         if self._began:
             self.task.cancel()
+        if self.provisional:
+            self.provisional.abandon()
 
     def give_up(self) -> None:
         self._finish(Interrupted(self.ending or "restart"))
@@ -160,6 +193,8 @@ class Attempt:
         if self.over:
             return
         self.over = True
+        if self.provisional:
+            self.provisional.abandon()
         if not self._waits:
             self._context.slots.used -= 1
         if self._timer:

@@ -148,6 +148,8 @@ class Turn:
         """
         if inspect.iscoroutinefunction(accept):
             raise Invalid("`accept` must be a plain function, not an async one.")
+        if self._attempt.provisional:
+            return []  # a message that arrives now has the attempt run again
         self._folding = self._folding or asyncio.Lock()
         async with self._folding:
             fold = Fold(self.conversation, self._owner, self._read)
@@ -246,6 +248,10 @@ class Turn:
         span: Any,
     ) -> Raw:
         about = (self.conversation, self._owner, name, self._call())
+        if self._attempt.provisional and mode == "rerun":
+            # Nothing is stored yet, so it has no earlier run. Its intent can follow its result.
+            early = await fn()
+            fn = partial(asyncio.sleep, 0, early)
         try:
             earlier = await self._store(BeginStep(*about, input, mode))
         except asyncio.CancelledError:
@@ -399,9 +405,15 @@ class Turn:
         if self._attempt.over:
             raise Stale("This attempt has ended, and can store nothing more.")
 
-    def _store(self, command: Command[T]) -> "asyncio.Future[T]":
+    def _store(self, command: Command[T]) -> Awaitable[T]:
         self._must_be_live()
+        if self._attempt.provisional:
+            return self._store_once_confirmed(command)
         return self._committer.keep_trying(command)
+
+    async def _store_once_confirmed(self, command: Command[T]) -> T:
+        await self._attempt.until_confirmed()
+        return await self._store(command)
 
     def __repr__(self) -> str:
         return f"<Turn {self.id} of {self.conversation!r}, attempt {self.attempt}>"

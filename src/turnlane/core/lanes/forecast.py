@@ -14,6 +14,9 @@ from turnlane.core.policy import Rules
 from turnlane.core.records import MAIN, Entry, Lane, Wait
 from turnlane.core.types import Attention, LaneState, Reason
 
+#: After this many restarts, a turn that has had a head start waits for its window.
+RESTARTS = 2
+
 
 class Next(Struct, gc=False):
     """A turn starts by itself at `due`, if a slot is free. Until then it waits for `reason`."""
@@ -28,6 +31,8 @@ def next_turn(state: State, lane: Lane) -> Next | None:
         return None
     rules = state.rules
     if lane.parked:
+        if lane.early and lane.early.restarts > RESTARTS and (until := window_end(lane, rules)):
+            return Next(until, "window")
         return None if lane.parked.woken is None else Next(lane.parked.woken, "slot")
     if lane.retry:
         return Next(lane.retry.at, "retry")
@@ -43,12 +48,27 @@ def next_turn(state: State, lane: Lane) -> Next | None:
     if rules.follow and "feedback" in lane.lines:
         due = lane.ended
     elif arrivals := lines.ready_arrivals(lane):
+        if rules.head_start and has_head_start(lane, arrivals[0]):
+            return Next(arrivals[0], "slot")
         due = _after_window(lane, rules, *arrivals)
     else:
         return None
     if lane.rendering and lane.rendering.entries:
         return Next(max(due, lane.rendering.deadline), "render")
     return Next(due, "window")
+
+
+def has_head_start(lane: Lane, oldest: float) -> bool:
+    """Whether only messages are ready, and the first of them found the lane idle."""
+    others = lane.lines.keys() - {*lines.QUEUED, "held", "quiet"}
+    return oldest >= lane.ended and not (others or lane.rendering)
+
+
+def window_end(lane: Lane, rules: Rules) -> float | None:
+    """When the window of what is queued closes. After a head start, it began with the turn's."""
+    if (arrivals := lines.ready_arrivals(lane)) is None:
+        return None
+    return _after_window(lane, rules, lane.early.oldest if lane.early else arrivals[0], arrivals[1])
 
 
 def _after_window(lane: Lane, rules: Rules, oldest: float, newest: float) -> float:
@@ -114,6 +134,8 @@ def entry_wait(state: State, entry: Entry) -> tuple[Reason | None, float | None]
         return "wake", None
     if state.is_set_aside:
         return "store", None
+    if lane.early and lane.parked:
+        return lane_wait(state, lane, next_turn(state, lane))
     if lane.live or lane.parked:
         return ("person" if lane_state(lane, None) == "asking" else "turn"), None
     if not lane.retry and _is_behind(lane, entry, rules):

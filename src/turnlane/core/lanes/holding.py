@@ -82,6 +82,8 @@ def must_not_be_blocked(lane: Lane) -> None:
 def tell_to_end(state: State, lane: Lane, cause: Cause) -> None:
     """Tell the live attempt to end, and the lane runs until it has. A parked turn ends at once."""
     live = lane.live
+    if lane.early and live:  # whatever it had been ended for, this is now why it ends
+        lane.early = live.ending = None
     if lane.parked:
         interrupt_parked(state, lane, cause)
     if live and _STRENGTH.get(cause, 1) > _STRENGTH.get(live.ending, 1):
@@ -96,7 +98,7 @@ def interrupt_parked(state: State, lane: Lane, cause: Cause) -> None:
     turn = state.turn(lane.turn)
     waits.close_with_attempt(state, lane)
     turn.state, turn.cause, turn.ended = "interrupted", cause, state.now
-    lane.parked, lane.ended = None, state.now
+    lane.parked, lane.early, lane.ended = None, None, state.now
     lane.cut = lane.resumable = True
     state.save(turn)
     state.touch(lane)

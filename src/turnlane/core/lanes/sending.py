@@ -13,7 +13,7 @@ from turnlane.core.machine.state import State
 from turnlane.core.machine.tables import BODIES, ENTRIES, LANES, RECEIPTS, Need
 from turnlane.core.reads import lookups, views
 from turnlane.core.records import Address, Entry, Lane, Urgent
-from turnlane.core.turns import waits
+from turnlane.core.turns import head_start, waits
 from turnlane.core.types import Message, Mode, Update
 
 
@@ -74,6 +74,8 @@ class Send(LaneCommand[Message]):
             holding.set_paused(state, lane, False)
         if entry.mode == "now":
             _promote(state, lane, entry)
+        elif lane.early:
+            head_start.join(state, lane)
         forecast.settle(state)
         message = views.message(state, entry)
         update.waiting_for, update.due = message.waiting_for, message.due

@@ -46,7 +46,10 @@ def _resettle(state: State, lane: Lane) -> None:
 
 
 def _hold_if_waiting(state: State, lane: Lane) -> None:
-    if lane.parked or (state.conversation.job and not lane.turn):
+    if lane.parked and lane.early:
+        holding.interrupt_parked(state, lane, "restart")
+        holding.hold(state, lane, "restart")
+    elif lane.parked or (state.conversation.job and not lane.turn):
         # A parked turn stays as it is, and a job's task is never held.
         holding.change_all(state, ChangeMessages("hold", lane.name, "restart"))
         if lane.urgent:

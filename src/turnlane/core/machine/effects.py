@@ -34,6 +34,8 @@ class Launch(Struct):
     #: The spans of its entries' senders, and of the attempt before it.
     traces: list[str] = []
     last_trace: str | None = None
+    #: With a head start, how long the attempt is provisional.
+    provisional_s: float | None = None
 
 
 class End(Struct):

@@ -32,6 +32,7 @@ from turnlane.core.records.entries import (
 from turnlane.core.records.events import Channel, Offer, ReceiptRow, Source, Subject
 from turnlane.core.records.jobs import JobLink, JobRow
 from turnlane.core.records.lanes import (
+    Early,
     Lane,
     Line,
     Live,
@@ -63,6 +64,7 @@ __all__ = [
     "Definitions",
     "Destination",
     "DoorLease",
+    "Early",
     "Entry",
     "Erase",
     "Event",

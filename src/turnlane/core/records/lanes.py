@@ -53,6 +53,15 @@ class Live(Record):
     erased: bool = False
 
 
+class Early(Record):
+    """The lane's turn has had a head start. Its window closes at `until`, and began at `oldest`."""
+
+    oldest: float
+    until: float
+    #: How often a further message has ended its attempt.
+    restarts: int = 0
+
+
 class Retry(Record):
     """The latest turn runs again at `at`. The other times are set by `RetryLater`."""
 
@@ -104,6 +113,8 @@ class Lane(Record):
     ended: float = 0.0
     live: Live | None = None
     parked: Parked | None = None
+    #: While it is set, the live attempt is provisional, or the parked turn waits to run again.
+    early: Early | None = None
     waits: list[Wait] = field(default_factory=list)
     retry: Retry | None = None
     urgent: list[Urgent] = field(default_factory=list)

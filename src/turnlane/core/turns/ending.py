@@ -14,7 +14,7 @@ from turnlane.core.machine.tables import ALL, STEPS
 from turnlane.core.policy import YEAR_S, backoff
 from turnlane.core.reads.views import moment
 from turnlane.core.records import Lane, Live, Parked, Retry, TurnRow
-from turnlane.core.turns import parking, questions, waits
+from turnlane.core.turns import head_start, parking, questions, waits
 from turnlane.core.types import Cause, Update, Usage
 
 JITTER = 0.25
@@ -79,6 +79,8 @@ def end_attempt(state: State, lane: Lane, live: Live, outcome: Completed | Inter
         _let_go(state, lane)
         return
     turn = state.turn(lane.turn)
+    if lane.early and head_start.park(state, lane):
+        return
     if live.ending:
         # It was told to end, so a reply that it returned in the grace period is discarded.
         outcome = Interrupted(live.ending, crashed=getattr(outcome, "crashed", False))
@@ -119,7 +121,7 @@ def _is_restart(outcome: Completed | Interrupted) -> bool:
 
 
 def _let_go(state: State, lane: Lane) -> None:
-    lane.live, lane.turn = None, 0
+    lane.live, lane.early, lane.turn = None, None, 0
     if state.exists:
         state.touch(lane)
         state.log(Update("lane.freed", lane=lane.name))

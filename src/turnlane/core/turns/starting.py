@@ -10,7 +10,7 @@ from turnlane.core.machine.state import State, by_rank, turn_id
 from turnlane.core.machine.tables import ENTRIES
 from turnlane.core.reads import views
 from turnlane.core.records import MAIN, Entry, Lane, LineName, Live, TurnRow
-from turnlane.core.turns import ending, waits
+from turnlane.core.turns import ending, head_start, waits
 from turnlane.core.types import Update
 
 TURN_ENTRIES = 1000
@@ -37,6 +37,8 @@ class Start(LaneCommand[None]):
                 state.touch(lane)  # its stored due time is from another policy
             else:
                 forecast.find_next_lane(state)
+        elif lane.early:
+            _run_with_more(state, lane)
         elif lane.parked or lane.retry or (lane.urgent and lane.urgent[0].entry is None):
             _run_again(state, lane)
         elif lane.cut and ending.escalate(state, state.turn(lane.turn)):
@@ -123,6 +125,8 @@ def _begin(state: State, lane: Lane, entries: list[Entry], folds_after: int) -> 
     cut = state.turn(lane.turn) if lane.cut else None
     if cut:
         transcript.close_cut_turn(state, lane)
+    if state.rules.head_start and not (lane.urgent or lane.paused or "feedback" in lane.lines):
+        lane.early = head_start.of_next_attempt(state, lane)
     conversation = state.conversation
     conversation.turns += 1
     turn = TurnRow(state.id, conversation.turns, lane.name, state.now, reply_to=lane.reply_to)
@@ -136,6 +140,22 @@ def _begin(state: State, lane: Lane, entries: list[Entry], folds_after: int) -> 
     _go_live(state, lane, turn, folds_after)
     transcript.read(state, lane, turn, entries)
     launch(state, lane, turn, entries, "")
+
+
+def _run_with_more(state: State, lane: Lane) -> None:
+    """The turn's provisional attempt was ended by a message. It reads all that has joined it."""
+    turn = state.turn(lane.turn)
+    entries = entries_of(state, turn)
+    wanted = [(lane, name, TURN_ENTRIES + 1) for name in lines.QUEUED]
+    wanted += [] if lane.paused else riders(state, lane, *lines.WAKING)
+    more = [entry for entry in lines.front(state, wanted) if not renders.is_deferred(entry)]
+    more = fitting(more[0], more) if more else []
+    transcript.load_to_read(state, more)
+    lane.early, lane.parked = head_start.of_next_attempt(state, lane), None
+    turn.attempt += 1
+    _go_live(state, lane, turn, 0)
+    transcript.read(state, lane, turn, more)
+    launch(state, lane, turn, entries + more, "")
 
 
 def _run_again(state: State, lane: Lane) -> None:
@@ -181,4 +201,7 @@ def launch(state: State, lane: Lane, turn: TurnRow, entries: list[Entry], partia
     timeout, agent = state.rules.turn_timeout, state.rules.agent or ""
     nonce, suspect = (turn.started, entries[0].body), ending.is_suspect(turn)
     traces = [entry.trace for entry in entries if entry.trace], turn.trace
-    state.do(Launch(owner_of(lane), messages, partial, timeout, agent, nonce, suspect, *traces))
+    effect = Launch(owner_of(lane), messages, partial, timeout, agent, nonce, suspect, *traces)
+    if lane.early:
+        effect.provisional_s = lane.early.until - state.now
+    state.do(effect)
