@@ -11,7 +11,10 @@ import { createRoot } from "react-dom/client";
 
 const api = "/inbox/v1";
 const id = "demo";
-const transport = new DefaultChatTransport({ api: `${api}/ai-sdk` });
+const transport = new DefaultChatTransport({
+  api: `${api}/ai-sdk`,
+  body: () => ({ requestId: crypto.randomUUID() }),
+});
 
 function Page() {
   const chat = useChat({
@@ -51,7 +54,8 @@ function Page() {
 }
 
 /** Loads the messages and joins any turn: at first, after an outage, and on news that the page did
- * not ask for, such as an operator's post or the reply to a reminder. */
+ * not ask for, such as an operator's post or the reply to a reminder. That also keeps an open
+ * approval last in the list, which is the only place where the client looks for its answer. */
 function useInbox(chat, isBusy) {
   const latest = useRef({});
   Object.assign(latest.current, { chat, isBusy });
@@ -73,7 +77,7 @@ function useInbox(chat, isBusy) {
 
   useEffect(() => {
     const updates = new EventSource(`${api}/conversations/${id}/updates`);
-    for (const type of ["open", "turn.started", "turn.completed", "post.added"]) {
+    for (const type of ["open", "message.queued", "turn.started", "turn.completed", "post.added"]) {
       updates.addEventListener(type, () => ((latest.current.isBehind = true), catchUp()));
     }
     return () => updates.close();

@@ -30,6 +30,9 @@ class Rig(testing.Rig):
         self.faults = self._open[inbox]
         return inbox
 
+    def _watched_agent(self, agent: Any) -> Any:
+        return agent
+
     def _watched(self, function: Any, *usual: Any) -> Any:
         return function
 

@@ -12,6 +12,7 @@ from pydantic_ai import Agent
 from pydantic_ai.models.test import TestModel
 
 from tests.adapters.script import SOME_STACKS, Script, Use, build
+from turnlane import Invalid
 from turnlane.agents.pydantic_ai import adapt
 from turnlane.testing import Rig, crash_at_each_commit
 
@@ -164,3 +165,24 @@ async def test_a_charge_outside_a_step_is_caught_and_its_point_replays():
 async def test_a_step_is_never_repeated_and_with_a_key_never_missed():
     assert {each.times for each in await crash_at_each_commit(shop("step"))} == {0}
     assert await crash_at_each_commit(shop("keyed")) == []
+
+
+async def test_a_year_passes(turnlane_rig):
+    await turnlane_rig.advance(timedelta(days=365))
+    inbox = await turnlane_rig.open(lambda turn: asyncio.sleep(1, "ok"))
+    assert (await inbox.wait(await inbox.send("c", "hi"))).reply == "ok"
+
+
+@pytest.mark.parametrize(
+    ("agent", "named"),
+    [
+        (lambda turn: asyncio.sleep(0, {}), "not dict"),
+        (lambda turn: asyncio.Event().wait(), "ran out of time"),
+        (lambda turn: turn.ask("sure", "Sure?", timeout=None), "still unanswered"),
+    ],
+)
+async def test_an_agent_that_never_answers_fails_the_test(agent, named):
+    with pytest.raises((Invalid, TimeoutError), match=named):
+        async with Rig() as rig:
+            inbox = await rig.open(agent)
+            await inbox.wait(await inbox.send("c", "hi"))

@@ -87,8 +87,19 @@ await tell({
     }
     await agent.holds("one", "t2 read one after ");
     agent.setMessages([{ ...agent.messages[0], content: "uno" }]);
+    await agent.runAgent({ forwardedProps: { edit: true } });
+    agent.setMessages([{ ...agent.messages[0], content: "one" }]); // as a stale tab has it
     await agent.runAgent();
     await agent.holds("uno", "t3 read uno after ");
+  },
+
+  async "a new client that writes during a question can answer it"(id) {
+    await new Agent(id).say("name");
+    const agent = new Agent(id);
+    await agent.say("hello?");
+    assert.deepEqual(agent.texts, ["name", "hello?"]);
+    await agent.answer("Ann");
+    await agent.holds("name", "Hello, Ann.", "hello?", "t2 read hello? after name");
   },
 
   async "a question in free text, answered and cancelled"(id) {

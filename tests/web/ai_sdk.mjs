@@ -35,6 +35,7 @@ class Chat extends ai.AbstractChat {
     };
     const transport = new ai.DefaultChatTransport({
       api: `${url}/v1/ai-sdk`,
+      body: () => ({ requestId: crypto.randomUUID() }),
       fetch: (to, request) => (requests.push(request), fetch(to, request)),
     });
     super({
@@ -166,6 +167,38 @@ await tell({
       await chat.repeat();
     }
     await chat.holds("one", "t6 read one after ");
+  },
+
+  async "a regenerate that is repeated after a later message"(id) {
+    const chat = new Chat(id);
+    await chat.sendMessage({ text: "one" });
+    await chat.regenerate();
+    await chat.sendMessage({ text: "two" });
+    chat.requests.pop();
+    await chat.repeat();
+    await chat.holds("one", "t2 read one after ", "two", "t3 read two after one");
+  },
+
+  async "a denial that comes too late"(id) {
+    const chat = new Chat(id);
+    await chat.sendMessage({ text: "refund" });
+    const { approval } = chat.part("tool-refund");
+    await call("POST", `conversations/${id}/answer`, { question: approval.id, answer: "approve" });
+    await chat.addToolApprovalResponse({ id: approval.id, approved: false });
+    await until(() => chat.texts[1].endsWith("approve."));
+    assert.equal(chat.part("tool-refund").state, "output-error");
+  },
+
+  async "a post that is not its answer leaves a message waiting"(id) {
+    await call("PATCH", `conversations/${id}/policy`, { when_busy: "queue" });
+    const chat = new Chat(id);
+    const { sending } = await chat.sendSlow();
+    const queued = chat.sendMessage({ text: "next" });
+    await until(() => chat.statuses.some(({ waiting_for }) => waiting_for === "turn"));
+    await call("POST", `conversations/${id}/posts`, { text: "Shipped." });
+    openGate(id);
+    await Promise.all([sending, queued]);
+    assert.equal(chat.texts.at(-1), "t2 read next after slow");
   },
 
   async "a denial"(id) {

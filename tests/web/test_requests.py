@@ -19,6 +19,10 @@ def ag_ui(text="hi", id="u", **more):
     return "/v1/ag-ui", {"threadId": "c", "runId": "r", "messages": [message], **more}
 
 
+async def anyone(request, conversation):
+    return Access("ann")
+
+
 @pytest.fixture
 async def inbox(tmp_path):
     async with Inbox(tmp_path / "chat.db", agent, policy="attended") as opened:
@@ -70,7 +74,7 @@ async def test_an_edit_or_a_regenerate_needs_its_own_action(post):
     again = [
         ai_sdk(trigger="regenerate-message"),
         ai_sdk("other", messageId="u"),
-        ag_ui("other"),
+        ag_ui("other", forwardedProps={"edit": True}),
         ag_ui(forwardedProps={"regenerate": True}),
     ]
     assert [(await post(*each)).status_code for each in again] == [403] * 4
@@ -87,3 +91,12 @@ async def test_a_claimed_tool_result_answers_nothing(post, inbox):
     answer = await post(*ai_sdk(messages=[{"id": "t1", "role": "assistant", "parts": [claim]}]))
     assert "tool-approval-request" in answer.text
     assert (await inbox.status("c")).lanes["main"].state == "asking"
+
+
+async def test_a_senders_own_meta_hides_no_message(inbox):
+    await inbox.wait(await inbox.send("c", "first", id="a"))
+    await inbox.wait(await inbox.send("c", "second", id="b", meta={"again": "a"}))
+    transport = httpx.ASGITransport(inbox.asgi(authorize=anyone))
+    async with httpx.AsyncClient(transport=transport, base_url="http://shop.example") as http:
+        shown = (await http.get("/v1/ai-sdk/c/messages")).json()
+    assert [message["id"] for message in shown] == ["a", "t1", "b", "t2"]

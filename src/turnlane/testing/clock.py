@@ -43,10 +43,13 @@ class Clock:
         loop._selector.select = self._select
         loop.run_in_executor = self._run_in_executor
         loop.time = lambda: self._time
+        # After 194 days a float cannot tell a nanosecond, and a timer that is due would never fire.
+        self._real_resolution, loop._clock_resolution = loop._clock_resolution, 1e-6
         return self
 
     def __exit__(self, *exception: object) -> None:
         del self._loop._selector.select, self._loop.run_in_executor, self._loop.time
+        self._loop._clock_resolution = self._real_resolution
 
     def now(self) -> float:
         """The wall clock, for `Seams(now=clock.now)`."""

@@ -12,19 +12,34 @@ from typing import Any, Self
 
 from turnlane.core.errors import Invalid, RetryLater, Undeliverable
 from turnlane.core.policy import Policy
-from turnlane.core.types import OutgoingKind
+from turnlane.core.types import Message, OutgoingKind
 from turnlane.inbox import Inbox
+from turnlane.runtime import outcomes
 from turnlane.runtime.outgoing import Outgoing
 from turnlane.runtime.seams import Seams
-from turnlane.runtime.turn import Agent
+from turnlane.runtime.turn import Agent, Turn
 from turnlane.testing.clock import Clock
 from turnlane.testing.power import Power
 
 #: Longer than the default lease, so that the next worker's start is cold on both stores.
 DOWNTIME_S = 20
 SETTLE_S = 2 * 3600
+WAIT_S = 86_400
 
 Errors = tuple[type[BaseException], ...]
+
+
+class _Inbox(Inbox):
+    async def wait(self, message: Message, timeout: float | None = None) -> Message:
+        """On a virtual clock, a wait for what never comes would spin for ever."""
+        try:
+            async with asyncio.timeout(WAIT_S if timeout is None else None):
+                return await super().wait(message, timeout)
+        except TimeoutError:
+            raise TimeoutError(
+                "After a virtual day the message is still unanswered. If its turn has asked a "
+                "question, use `rig.settle()` and answer that. To wait longer, give a `timeout`."
+            ) from None
 
 
 class Rig:
@@ -92,10 +107,10 @@ class Rig:
         if deliver := options.get("deliver", _nowhere):
             options["deliver"] = self._recording(self._watched(deliver, Undeliverable))
         if agents := options.get("agents"):
-            options["agents"] = {name: self._watched(each) for name, each in agents.items()}
+            options["agents"] = {name: self._watched_agent(each) for name, each in agents.items()}
         seams = Seams(now=self._clock.now, random=self._random)
-        watched = agent and self._watched(agent)
-        self._inbox = Inbox(self._db, watched, policy=policy, _seams=seams, **options)
+        watched = agent and self._watched_agent(agent)
+        self._inbox = _Inbox(self._db, watched, policy=policy, _seams=seams, **options)
         await self._enter(self._inbox)
         return self._inbox
 
@@ -176,6 +191,23 @@ class Rig:
 
         return record
 
+    def _watched_agent(self, agent: Agent) -> Any:
+        """A reply that is not one, and a turn that runs out of time, are its faults too."""
+
+        @functools.wraps(agent)
+        async def checked(turn: Turn) -> Any:
+            try:
+                outcomes.completed(reply := await agent(turn))
+            except asyncio.CancelledError as cut:
+                if turn._attempt.ending == "timeout":
+                    late = TimeoutError(f"{turn!r} ran out of time.")
+                    late.__cause__ = cut
+                    self._notice(late)
+                raise
+            return reply
+
+        return self._watched(checked)
+
     def _watched(self, function: Callable[[Any], Awaitable[Any]], *usual: type[Exception]) -> Any:
         @functools.wraps(function)
         async def watched(argument: Any) -> Any:
@@ -183,14 +215,16 @@ class Rig:
                 return await function(argument)
             except BaseException as error:
                 no_faults = (asyncio.CancelledError, GeneratorExit, RetryLater, *usual)
-                is_cut = any(power.gone for power in self._open.values())
-                if not (self._failure or is_cut or isinstance(error, no_faults + self.expected)):
-                    self._fail(error)
+                if not isinstance(error, no_faults):
+                    self._notice(error)
                 raise
 
         return watched
 
-    def _fail(self, error: BaseException) -> None:
+    def _notice(self, error: BaseException) -> None:
+        is_cut = any(power.gone for power in self._open.values())
+        if self._failure or is_cut or isinstance(error, self.expected):
+            return
         self._failure = error
         if self._test:
             self._test.cancel()

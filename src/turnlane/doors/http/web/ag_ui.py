@@ -14,7 +14,7 @@ from turnlane.doors.http import shapes
 from turnlane.doors.http.call import Call, must_allow
 from turnlane.doors.http.reading import parse_body
 from turnlane.doors.http.routes import route
-from turnlane.doors.http.web.bubbles import Bubble, Json, bubbles
+from turnlane.doors.http.web.bubbles import BUBBLES, Bubble, Json, bubbles
 from turnlane.doors.http.web.chat import Chat, Written, for_person, verdicts
 from turnlane.doors.http.web.following import Following, respond
 
@@ -30,6 +30,7 @@ class Resumption(Struct, rename="camel"):
 class Forwarded(Struct):
     lane: shapes.Id = "main"
     regenerate: bool = False
+    edit: bool = False
 
 
 class RunInput(shapes.Body, forbid_unknown_fields=False):
@@ -72,7 +73,7 @@ class _UserMessage(_Head):
 @route("POST", "/v1/ag-ui")
 async def ag_ui(call: Call, body: RunInput) -> Annotated[Response, "AG-UI event"]:
     """Send, edit, regenerate or answer as an AG-UI run, or else join the lane's turn."""
-    chat = Chat(call, body.conversation, body.lane)
+    chat = Chat(call, body.conversation, body.lane, body.run)
     written, (_, lane) = _written(body), await chat.status()
     questions, turn = {each.id: each for each in for_person(lane)}, None
     for resumption in body.resume or ():
@@ -80,11 +81,14 @@ async def ag_ui(call: Call, body: RunInput) -> Annotated[Response, "AG-UI event"
             turn = lane.turn.id if lane.turn and lane.state in ("asking", "joining") else None
             await _resume(chat, question, resumption)
     message: Message | None = None
-    if written and body.forwarded and body.forwarded.regenerate:
-        message = await chat.regenerate(written, None, body.run)
-    elif written:
-        message = await chat.edit(written)
-    return respond(Following(chat, _Run(chat, body.run), None if turn else message, turn), {})
+    if written:
+        asked = body.forwarded or Forwarded()
+        act = chat.regenerate if asked.regenerate else chat.edit if asked.edit else None
+        message = await (act or chat.find_or_send)(written)
+    held = [parse_body(bytes(raw), _Head).id for raw in body.messages[-2 * BUBBLES :]]
+    if turn and message and message.turn:
+        message = None  # the turn that has been answered comes first
+    return respond(Following(chat, _Run(chat, held), message, None if message else turn), {})
 
 
 def _written(body: RunInput) -> Written | None:
@@ -169,14 +173,14 @@ def _interrupt(question: Question) -> Json:
 
 
 class _Run:
-    """See `View`."""
+    """See `View`. `held` has the ids of the messages that the client has, in its order."""
 
-    def __init__(self, chat: Chat, run: str) -> None:
+    def __init__(self, chat: Chat, held: list[str]) -> None:
         self.frames: list[Json] = []
         self.text, self._id, self._is_writing = "", "", False
-        self._chat, self._ids = chat, {"threadId": chat.conversation, "runId": run}
+        self._chat, self._ids = chat, {"threadId": chat.conversation, "runId": chat.request}
         self._calls: dict[str, Json] = {}
-        self._order: list[str] = []
+        self._order = held
 
     def _add(self, type: str, **fields: object) -> None:
         self.frames.append({"type": type, **fields})

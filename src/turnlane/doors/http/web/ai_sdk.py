@@ -20,6 +20,11 @@ from turnlane.doors.http.web.following import Following, has_something_to_follow
 
 _HEADERS = {"x-vercel-ai-ui-message-stream": "v1"}
 _DONE = b"data: [DONE]\n\n"
+_SETTLED = {
+    True: {"type": "tool-output-available", "output": "approved"},
+    False: {"type": "tool-output-denied"},
+    None: {"type": "tool-output-error", "errorText": "The question had already been closed."},
+}
 
 Chunks = Annotated[Response, "chunk of the AI SDK's UI message stream"]
 
@@ -33,6 +38,7 @@ class ChatRequest(shapes.Body, forbid_unknown_fields=False):
     messages: Annotated[list[shapes.RawObject], Meta(min_length=1)]
     trigger: Literal["submit-message", "regenerate-message"] = "submit-message"
     message_id: str | None = field(default=None, name="messageId")
+    request_id: shapes.Id | None = field(default=None, name="requestId")
     lane: shapes.Id = "main"
 
 
@@ -71,7 +77,7 @@ class _UiMessage(_Head):
 @route("POST", "/v1/ai-sdk")
 async def ai_sdk(call: Call, body: ChatRequest) -> Chunks:
     """Send, edit, regenerate or answer as the AI SDK's chat does, and stream the reply."""
-    chat, last = Chat(call, body.conversation, body.lane), _subject(body)
+    chat, last = Chat(call, body.conversation, body.lane, body.request_id or ""), _subject(body)
     if last.role == "assistant" and body.trigger == "submit-message":
         view = _Stream(last)
         await _answer(chat, last, view)
@@ -130,10 +136,12 @@ async def _answer(chat: Chat, message: _UiMessage, view: "_Stream") -> None:
     questions = {each.id: each for each in for_person((await chat.status())[1])}
     for part in message.parts:
         if part.state == "approval-responded" and (approval := part.approval):
+            verdict = None
             if question := questions.get(approval.id):
                 chosen = fitting(question, approval.reason or "") if approval.approved else None
-                await chat.answer(question, chosen or bool(approval.approved))
-            view.settle(part.tool_call_id, bool(approval.approved))
+                if await chat.answer(question, chosen or bool(approval.approved)):
+                    verdict = bool(approval.approved)
+            view.settle(part.tool_call_id, verdict)
         elif part.state == "output-available" and (question := questions.get(part.tool_call_id)):
             await chat.answer(question, part.output)
 
@@ -200,12 +208,9 @@ class _Stream:
     async def open(self) -> None:
         return
 
-    def settle(self, call: str, is_approved: bool) -> None:
+    def settle(self, call: str, is_approved: bool | None) -> None:
         """Until its part has an outcome, the client sends an approval again and again."""
-        done = {"type": "tool-output-available", "output": "approved"}
-        self.frames.append(
-            {**(done if is_approved else {"type": "tool-output-denied"}), "toolCallId": call}
-        )
+        self.frames.append({**_SETTLED[is_approved], "toolCallId": call})
 
     def wait(self, status: Json) -> None:
         self.frames.append({"type": "data-status", "data": status, "transient": True})
@@ -244,6 +249,7 @@ class _Stream:
         self.frames.append(_notice(item))
 
     async def finish(self, last: Bubble | None, questions: list[Question]) -> None:
+        questions = questions if self._has_begun else []  # they are parts of an earlier message
         self._end_text()
         self.frames += map(_file, last.files if last else ())
         if self._goes_on and not questions:

@@ -81,7 +81,7 @@ async def bubbles(chat: Chat) -> list[Bubble]:
         if latest and item.turn == latest.id != live and latest.partial and item.turn not in found:
             of_turn(latest.id, latest.state).text = latest.partial
         if item.kind == "message":
-            found[f"/{client_id(item)}"] = of_entry(item, "read")
+            found[f"/{item.id}"] = of_entry(item, "read")
         elif item.kind == "reply" and item.turn is None:
             found[f"/{item.id}"] = of_entry(item, "posted")
         elif item.turn and item.turn != live and item.kind in ("reply", "partial", "notice"):
@@ -91,6 +91,11 @@ async def bubbles(chat: Chat) -> list[Bubble]:
             else:
                 bubble.text, bubble.files = item.text, item.attachments
     queue = [entry for entry in lane.queue if entry.kind == "message"] if lane else []
-    unread = [of_entry(m, m.state) for m in queue if f"/{client_id(m)}" not in found]
-    shown = [b for b in reversed(found.values()) if b.text or b.files or b.tools or b.notices]
-    return shown + unread
+    unread = {f"/{m.id}": of_entry(m, m.state) for m in queue if f"/{m.id}" not in found}
+    shown: dict[str, Bubble] = {}
+    for key, bubble in [*reversed(found.items()), *unread.items()]:
+        if bubble.text or bubble.files or bubble.tools or bubble.notices:
+            if key != bubble.id and f"/{bubble.id}" in shown:  # its sender wrote that `again`
+                bubble.id = key[1:]
+            shown[f"/{bubble.id}" if key.startswith("/") else key] = bubble
+    return [*shown.values()]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from turnlane.core.errors import AlreadyRead, IdConflict, NotFound, Stale
-from turnlane.core.limits import key_of
+from turnlane.core.limits import key_of, to_json
 from turnlane.core.types import Item, LaneStatus, Message, Question, Upload
 from turnlane.doors.answers import fitting
 from turnlane.doors.http.call import Call, must_allow
@@ -51,11 +51,12 @@ def client_id(entry: Message | Item) -> str:
 
 @dataclass(frozen=True)
 class Chat:
-    """Every read is cut down to what the caller may see."""
+    """Every read is cut down to what the caller may see. `request` tells a repeat of a rewind."""
 
     call: Call
     conversation: str
     lane: str
+    request: str = ""
 
     async def status(self) -> tuple[int, LaneStatus | None]:
         try:
@@ -116,6 +117,10 @@ class Chat:
         )
         return (await self.newest_version(written.id) if message.duplicate else None) or message
 
+    async def find_or_send(self, written: Written) -> Message:
+        """For a client that repeats its last message, perhaps as it was before an edit."""
+        return await self.newest_version(written.id) or await self.send(written)
+
     async def edit(self, written: Written) -> Message:
         """A repeat finds the text as it should be, and changes nothing."""
         if (message := await self.newest_version(written.id)) is None:
@@ -128,29 +133,32 @@ class Chat:
                 return await self.call.inbox.edit(self.conversation, message.id, written.text)
         return await self._again(await self.message(message.id) or message, written.text)
 
-    async def regenerate(self, written: Written, reply: str | None, run: str = "") -> Message:
-        """It is a repeat if the message is being answered, or its `reply` or `run` has had one."""
+    async def regenerate(self, written: Written, reply: str | None = None) -> Message:
+        """It is a repeat if the message is being answered, or its `reply` has been replaced."""
         if (message := await self.newest_version(written.id)) is None:
             return await self.send(written)
         is_over = message.state in ("answered", "unanswered")
         if not is_over or reply not in (None, message.turn, written.id):
             return message
-        return await self._again(message, None, run)
+        return await self._again(message, None)
 
-    async def _again(self, message: Message, text: str | None, run: str = "") -> Message:
+    async def _again(self, message: Message, text: str | None) -> Message:
         must_allow(self.call.access, "rewind")
         if message.turn is None:
             raise AlreadyRead("An operator has answered that message. Send a new one instead.")
-        once = key_of(run or message.id, text)
+        once = key_of(self.request or message.id, text)
         await self.call.inbox._rewind(self.conversation, message.turn, True, text, once, message.id)
         return await self.newest_version(client_id(message)) or message
 
-    async def answer(self, question: Question, given: object) -> None:
-        """`given` is text, or for an approval also true or false."""
+    async def answer(self, question: Question, given: object) -> bool:
+        """`given` is any JSON, and true or false decides an approval. False if it came too late."""
         must_allow(self.call.access, "answer")
-        text = given if isinstance(given, str) else str(given)
+        text = given if isinstance(given, str) else to_json(given).decode()
         if isinstance(given, bool) and (options := verdicts(question)):
             text = options[not given]
         answer, by = fitting(question, text) or text, self.call.access.sender
-        with suppress(Stale):
+        try:
             await self.call.inbox.answer(self.conversation, question.id, answer, by=by)
+        except Stale:
+            return False
+        return True

@@ -211,9 +211,9 @@ class Following:
             await self._finish(of_entry(post, "posted"), [])
         elif self._message:
             # Only the person can move it, and a client that is streaming sends no answer.
-            is_stuck = _holding_up(lane)
-            if message is None or message.state != "queued" or is_stuck:
-                await self._finish(None, [])
+            questions = _holding_up(lane)
+            if message is None or message.state != "queued" or questions:
+                await self._finish(None, questions)
         elif questions := for_person(lane):
             self._begin(questions[0].id)
             await self._finish(None, questions)
@@ -221,7 +221,7 @@ class Following:
             await self._finish(None, [])
 
     async def _its_post(self, message: Message | None) -> Item | None:
-        if self._post:
+        if self._post and (message is None or message.waiting_for == "operator"):
             return await self._item(self._post)
         post = None
         if message and message.state == "answered":
