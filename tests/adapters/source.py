@@ -5,9 +5,10 @@ import asyncio
 from tests.adapters.script import until
 from turnlane import Policy
 from turnlane.core.types import Tool
+from turnlane.inbox.port import CoreDoor
 
 
-class Source:
+class Source(CoreDoor):
     """A door that only offers tools."""
 
     name, policy = "source", Policy("attended")
@@ -17,6 +18,9 @@ class Source:
 
     def tools(self, conversation):
         return self._tools
+
+    async def render(self, request):
+        raise AssertionError("It has no events.")
 
     async def run(self, port):
         self.running = True

@@ -114,8 +114,8 @@ async def test_the_person_is_told_of_an_answer_that_is_not_whole(stack, serve):
         (["Half", End("cut")], "Half", "length limit"),
         ([Think("Let me"), End("cut")], "", "length limit"),
         ([End("refused")], "", "declined"),
-        ([End("filtered")], "", "declined"),
         ([], "", "no answer"),
+        ([End("filtered")], "", "declined"),
         ([" \n"], "", "no answer"),
         ([Think("Nothing to add.")], "", "no answer"),
     ]
@@ -128,7 +128,7 @@ async def test_the_person_is_told_of_an_answer_that_is_not_whole(stack, serve):
         assert told in so_far[-1], response
     assert await chat(inbox, "last") == "Fine."
     sent = "\n".join(script.requests[-1].of("user"))
-    assert [f"ask {number}" in sent for number in range(1, 8)] == [1, 1, 0, 0, 1, 1, 1]
+    assert [f"ask {number}" in sent for number in range(1, 8)] == [1, 1, 0, 1, 0, 1, 1]
 
 
 @pytest.mark.parametrize("stack", ["pydantic_ai:chat", "langgraph:chat", "openai_agents:responses"])

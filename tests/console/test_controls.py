@@ -32,6 +32,7 @@ def test_cards_are_edited_moved_and_discarded_into_the_composer(server, tab):
 
     tab.composer.fill("half written")
     tab.press("Discard", on="two")
+    expect(tab.button("Put the text in the composer")).to_be_visible()
     tab.look()
     tab.button("Put the text in the composer").click()
     expect(tab.composer).to_have_value("half written\n\ntwo")

@@ -132,7 +132,7 @@ async def test_a_refused_reply_outlasts_the_retention_and_is_retried_under_its_i
 
     inbox = await rig.open(echo, deliver=deliver, retention=3600)
     await say(inbox, "a")
-    await asyncio.sleep(3 * 3600)
+    await rig.skip(3 * 3600)
     (row,) = (await inbox.outbox("c")).items
     assert (await needs(inbox), row.state, row.text) == (["undelivered"], "failed", "re: a")
     await inbox.retry_outgoing("c", row.id)
@@ -146,11 +146,11 @@ async def test_a_long_wait_for_a_retry_is_kept_and_a_person_can_cut_it_short(rig
     async def deliver(outgoing):
         tries.append(outgoing.id)
         if len(tries) < 3:
-            raise RetryLater(1000)
+            raise RetryLater(200)
 
     inbox = await rig.open(echo, Policy(window=0), deliver=deliver)
     await say(inbox, "a")
-    for seconds, count in [(990, 1), (20, 2)]:
+    for seconds, count in [(190, 1), (20, 2)]:
         await asyncio.sleep(seconds)
         assert len(tries) == count
     await inbox.retry_outgoing("c", tries[0])

@@ -45,7 +45,7 @@ async def test_the_bot_says_nothing_more_through_messages_timers_and_a_crash(
     await asyncio.sleep(1)
     await rig.crash(inbox)
     inbox = await rig.open(agent, policy)
-    await asyncio.sleep(4000)
+    await rig.skip(4000)
     assert [entry.waiting_for for entry in (await lane(inbox)).queue] == ["operator"] * 3
     assert await code(inbox.resume("c")) == "not_resumable"
     assert (len(agent.attempts), went(rig)) == (1, [("Sam here.", "+1")])
@@ -79,7 +79,7 @@ async def test_a_hand_back_resumes_nothing_and_a_second_changes_nothing(rig, age
     await agent.next()
     await inbox.take_over("c")
     first = await inbox.hand_back("c")
-    await asyncio.sleep(600)
+    await rig.skip(600)
     assert (await inbox.hand_back("c")).seq == first.seq
     assert (first.takeover, first.attention, len(agent.attempts)) == (None, ["interrupted"], 1)
 

@@ -1,5 +1,6 @@
 """The public rig, on either store, with store faults, several workers and real processes."""
 
+import asyncio
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +17,15 @@ class Rig(testing.Rig):
 
     def __init__(self, db: str, clock: Clock, folder: Path) -> None:
         super().__init__()
-        self.db, self.clock = self._db, self._clock = db, clock
+        self.db = db
+        self.clock = self._clock = clock
         self.faults = Faults(clock)
         self._journal = folder / "journal"
         self._programs: list[Program] = []
 
     async def open(self, agent: Any = None, policy: Any = "unattended", **options: Any) -> Any:
         """`agent` may be a `Puppet`. Only the default `deliver` fills `delivered`."""
-        self._is_recording = "deliver" not in options
+        self._db, self._is_recording = self.db, "deliver" not in options
         inbox = await super().open(
             agent.run if isinstance(agent, Puppet) else agent, policy, **options
         )
@@ -51,6 +53,11 @@ class Rig(testing.Rig):
         self._cut(inbox)
         await self._close(inbox)
         self.clock.set_by(DOWNTIME_S)
+
+    async def skip(self, seconds: float) -> None:
+        """Let a long time pass. On PostgreSQL, a sleep would pay for each renewal of the lease."""
+        self.clock.set_by(seconds)
+        await asyncio.sleep(90)
 
     async def spawn(self, agent: Any = None, policy: Any = "unattended", **options: Any) -> Program:
         """A started `Program` on the same store, in real time."""
