@@ -60,7 +60,7 @@ $(BIN)/uv:
 
 .venv-bench/peers: pyproject.toml bench/requirements.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-bench
-	$(INSTALL) --python .venv-bench --editable '.[postgres,mcpl,pydantic-ai]' --requirements bench/requirements.txt
+	$(INSTALL) --python .venv-bench --editable '.[postgres,mcpl,pydantic-ai,langgraph]' --requirements bench/requirements.txt
 	@touch $@
 
 node-packages:

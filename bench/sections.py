@@ -43,7 +43,31 @@ LARGE = {
 
 WAITING: dict[str, Literal["sqlite", "waiting"]] = {"none": "sqlite", "million": "waiting"}
 
+#: For each framework, what runs its agent, and the function in `bench.agents` that does so.
+REAL = {
+    "pydantic-ai": {
+        "bare": "pydantic_ai:bare",
+        "turnlane": "pydantic_ai:turnlane",
+        "DBOS": "dbos:workflow",
+    },
+    "LangGraph": {
+        "bare": "langgraph:bare",
+        "turnlane": "langgraph:turnlane",
+        "checkpointer": "langgraph:checkpointer",
+    },
+}
+
 SECTIONS: dict[str, list[Measurement]] = {
+    "real": [
+        Measurement(f"real.{framework}.{system}", "real:turn", arguments={"way": way})
+        for framework, ways in REAL.items()
+        for system, way in ways.items()
+    ],
+    "streamed": [Measurement("streamed", "real:streamed")],
+    "lone": [
+        Measurement(f"lone.{name}", "real:lone_message", arguments={"head_start": name != "usual"})
+        for name in ("usual", "head_start")
+    ],
     "sqlite": rates("sqlite", "turnlane", "huey", "ceiling"),
     "workflows": rates("sqlite", "DBOS", "LangGraph"),
     "postgres": rates("postgres", "turnlane", "pgqueuer", "procrastinate", "DBOS"),

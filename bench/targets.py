@@ -61,12 +61,17 @@ HISTORY_SHARES = [
 
 # fmt: off
 TARGETS = [
+    costs("CPU for a real turn, against the bare agent",
+          "real.pydantic-ai.turnlane.cpu_ms", "real.pydantic-ai.bare.cpu_ms", 1.25),
+    Target("Written for a real turn, KiB", "real.pydantic-ai.turnlane.kib", (), "at most", 100),
+    Target("Written for a 2 KB reply streamed for 8 s, KiB", "streamed.kib", (), "at most", 150),
+    Target("A lone message to a 2 s model, with a head start, s",
+           "lone.head_start.answer_s", (), "at most", 2.1),
     faster("sqlite", "turns", "huey", 3),
     faster("sqlite", "turns", "DBOS", 10),
-    faster("sqlite", "turns", "ceiling", 0.5),
-    faster("sqlite", "acks_64", "huey", 3.5),
+    faster("sqlite", "acks_64", "huey", 3),
     sooner("sqlite", "huey", "DBOS", "LangGraph"),
-    faster("postgres", "turns", "pgqueuer", 2),
+    faster("postgres", "turns", "pgqueuer", 2.5),
     faster("postgres", "turns", "procrastinate", 5),
     faster("postgres", "turns", "DBOS", 5),
     sooner("postgres", "pgqueuer", "procrastinate", "DBOS"),

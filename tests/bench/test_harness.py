@@ -27,7 +27,7 @@ def test_only_measured_targets_are_judged_and_charted():
     figures = {
         "sqlite.turnlane.turns": 3000.0,
         "sqlite.huey.turns": 1000.0,
-        "sqlite.ceiling.turns": 12_000.0,
+        "sqlite.DBOS.turns": 12_000.0,
     }
     rows = [line.strip("| ").split("|") for line in report.targets_table(figures).splitlines()[2:]]
     assert [[cell.strip() for cell in row[2:]] for row in rows] == [
