@@ -82,10 +82,12 @@ def test_follow_and_the_policy_change_what_the_server_does(server, tab):
     expect(tab.dialog.get_by_label("Queue capacity")).to_have_value("1000")
     tab.dialog.get_by_label("Queue capacity").fill("3")
     tab.dialog.get_by_label("Turn timeout").fill("")
+    tab.dialog.get_by_label("During the window").select_option("true")
     tab.button("Save").click()
     expect(tab.dialog).to_have_count(0)
     policy = server.status()["policy"]
     assert (policy["when_busy"], policy["capacity"], policy["turn_timeout"]) == ("fold", 3, None)
+    assert policy["head_start"] is True
     expect(tab.page.get_by_role("radio", name="Fold in")).to_be_checked()
 
 

@@ -180,7 +180,7 @@ def test_the_policy_changes_only_on_save_and_its_errors_are_plain(server, tab):
         expect(tab.dialog.get_by_label("Queue capacity")).to_have_value(str(rules.capacity))
         shown = tab.dialog.locator("form").evaluate("f => Object.fromEntries(new FormData(f))")
         stored = {key: getattr(rules, key) for key in shown}
-        assert shown == {k: re.sub(r"\.0$|None", "", str(v)) for k, v in stored.items()}
+        assert shown == {k: re.sub(r"\.0$|None", "", str(v)).lower() for k, v in stored.items()}
     tab.button("Cancel").click()
     assert server.status()["policy"]["capacity"] == 3
 

@@ -13,6 +13,7 @@ const PRESETS = {
     max_wait: 5,
     max_attempts: 5,
     turn_timeout: null,
+    head_start: false,
   },
   unattended: {
     when_busy: "fold",
@@ -23,6 +24,7 @@ const PRESETS = {
     max_wait: 5,
     max_attempts: 5,
     turn_timeout: 900,
+    head_start: false,
   },
 };
 const YEAR_S = 365 * 24 * 3600;
@@ -34,6 +36,7 @@ const CHOICES = {
   when_busy: { prefix: "mode", values: ["queue", "fold", "now"] },
   drain: { prefix: "policy.drain", values: ["one", "all"] },
   recovery: { prefix: "policy.recovery", values: ["hold", "retry"] },
+  head_start: { prefix: "policy.head_start", values: ["false", "true"] },
 };
 const NUMBERS = {
   capacity: COUNT,
@@ -56,7 +59,7 @@ export function policyFields(policy, choosePreset, chosen) {
   );
   const choices = Object.entries(CHOICES).map(([name, { prefix, values }]) => {
     const labels = Object.fromEntries(values.map((value) => [value, t(`${prefix}.${value}`)]));
-    return field(t(`policy.${name}`), select({ name, initial: policy[name] }, labels));
+    return field(t(`policy.${name}`), select({ name, initial: String(policy[name]) }, labels));
   });
   const numbers = Object.entries(NUMBERS).map(([name, bounds]) => {
     const placeholder = bounds.required ? null : t("policy.none");
@@ -79,9 +82,15 @@ export function policyFields(policy, choosePreset, chosen) {
 
 /** Only what the person changed, so the other fields go on following the server's policy. @param {Policy} policy @param {FormData} fields */
 export function policyChanges(policy, fields) {
-  const number = (/** @type {unknown} */ text) => (text === "" ? null : Number(text));
   const values = [...fields].map(
-    ([name, text]) => /** @type {const} */ ([name, name in NUMBERS ? number(text) : text || null]),
+    ([name, text]) => /** @type {const} */ ([name, typed(name, text)]),
   );
   return Object.fromEntries(values.filter(([name, value]) => value !== (policy[name] ?? null)));
+}
+
+/** @param {string} name @param {FormDataEntryValue} text */
+function typed(name, text) {
+  if (text === "") return null;
+  if (name === "head_start") return text === "true";
+  return name in NUMBERS ? Number(text) : text;
 }
