@@ -29,12 +29,12 @@ class Model(BaseChatModel):
     async def _astream(
         self, messages: list[BaseMessage], *arguments: Any, **options: Any
     ) -> AsyncIterator[ChatGenerationChunk]:
-        asked = max(at for at, each in enumerate(messages) if isinstance(each, HumanMessage))
-        if len(messages) - asked <= 2 * CALLS:
-            call = {"name": "look_up", "args": '{"query": "it"}', "id": f"call-{len(messages)}"}
-            yield ChatGenerationChunk(message=AIMessageChunk("", tool_call_chunks=[call]))
+        if isinstance(messages[-1], HumanMessage):
+            call = {"name": "look_up", "args": '{"query": "it"}'}
+            calls = [call | {"id": f"{len(messages)}-{n}", "index": n} for n in range(CALLS)]
+            yield ChatGenerationChunk(message=AIMessageChunk("", tool_call_chunks=calls))
         else:
-            for chunk in chunks(messages[asked].content):
+            for chunk in chunks(messages[-2 - CALLS].content):
                 yield ChatGenerationChunk(message=AIMessageChunk(chunk))
 
 

@@ -14,16 +14,10 @@ from turnlane.agents.pydantic_ai import adapt
 
 
 async def _respond(messages: list[ModelMessage], info: AgentInfo) -> AsyncIterator[Any]:
-    since, prompt = next(
-        (number, part.content)
-        for number, message in enumerate(reversed(messages))
-        for part in message.parts
-        if isinstance(part, UserPromptPart)
-    )
-    if since < 2 * CALLS:
-        yield {0: DeltaToolCall("look_up", '{"query": "it"}')}
+    if isinstance(messages[-1].parts[-1], UserPromptPart):
+        yield {number: DeltaToolCall("look_up", '{"query": "it"}') for number in range(CALLS)}
     else:
-        for chunk in chunks(prompt):
+        for chunk in chunks(getattr(messages[-3].parts[-1], "content", "")):
             yield chunk
 
 

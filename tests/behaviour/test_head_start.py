@@ -154,3 +154,28 @@ async def test_under_hold_nothing_runs_by_itself_after_a_crash(rig, messages):
     inbox = await rig.open(model := Model(), policy)
     await asyncio.sleep(30)
     assert ((await lane(inbox)).state, model.requests) == ("interrupted", [])
+
+
+@pytest.mark.parametrize("asks", ["before", "inside", "in a task"])
+@pytest.mark.parametrize(("texts", "paid"), [(["buy"], 1), (["buy", "no, cancel"], 0)])
+async def test_a_step_with_an_idempotency_key_waits_for_the_window(rig, asks, texts, paid):
+    async def agent(turn):
+        async def pay():
+            payments.append(key or turn.key("pay"))
+
+        async def pay_in_a_task():
+            async with asyncio.TaskGroup() as group:
+                group.create_task(pay())
+
+        key = turn.key("pay") if asks == "before" else None
+        if "cancel" not in turn.text:
+            step = pay_in_a_task if asks == "in a task" else pay
+            await turn.step("pay", step, if_uncertain="rerun")
+        return "ok"
+
+    payments, inbox = [], await rig.open(agent, EARLY)
+    for text in texts:
+        await inbox.send("c", text)
+        await asyncio.sleep(0.5)
+    await asyncio.sleep(5)
+    assert (len(payments), rig.sent()) == (paid, ["ok"])

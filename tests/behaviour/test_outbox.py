@@ -127,7 +127,7 @@ async def test_a_stuck_destination_delays_no_other_in_its_conversation(rig):
     assert door.sent == [("free", "re: free")]
 
 
-async def test_a_reply_goes_to_the_newest_message_or_else_event_or_else_the_last_address(rig):
+async def test_a_reply_goes_to_the_newest_message_or_else_event_and_never_on_a_guess(rig):
     async def agent(turn):
         return "reply"
 
@@ -148,7 +148,7 @@ async def test_a_reply_goes_to_the_newest_message_or_else_event_or_else_the_last
     await inbox.push("c", "s", "4", "has no address")
     await asyncio.sleep(3)
     went = [destination for destination, _ in door.sent]
-    assert went == ["first", "newest message", "waking event", "waking event"]
+    assert went == ["first", "newest message", "waking event"]
     assert (await inbox.status("c")).policy.preset == "attended"
 
 

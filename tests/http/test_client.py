@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import re
 import socket
 
 import pytest
@@ -158,7 +159,8 @@ async def test_a_send_whose_answer_is_lost_is_stored_once(server, client, chat):
         requests.append(await reader.readuntil(b"}"))
         answers, forward = await asyncio.open_connection("127.0.0.1", server.port)
         forward.write(requests[-1])
-        answer = await answers.readuntil(b'"reply":') + await answers.readuntil(b"}")
+        head = await answers.readuntil(b"\r\n\r\n")
+        answer = head + await answers.readexactly(int(re.search(rb"length: (\d+)", head)[1]))
         if len(requests) > 1:
             writer.write(answer)
         forward.close()

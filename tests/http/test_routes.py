@@ -128,10 +128,13 @@ async def test_events_are_pushed_replaced_and_retracted_on_one_route(http, chat)
         body = {"id": chat + id, "conversation": chat, "key": chat, "wake": False, **fields}
         return await http.post("/v1/sources/editor/events", json=body)
 
-    assert (await push("1", text="v1", initial=True)).json() == {"outcome": "first"}
+    assert (await push("1", text="v1", initial=True)).json() == {
+        "outcome": "first",
+        "conversation": chat,
+    }
     assert (await push("2", text="v2")).json()["outcome"] == "replaced"
     assert (await push("3", retract=True)).json()["outcome"] == "retracted"
-    assert (await push("4", text="plain", key=None)).json() == {"outcome": "appended"}
+    assert (await push("4", text="plain", key=None)).json()["outcome"] == "appended"
     assert refusal(await push("5")) == (400, "invalid")
     assert refusal(await push("6", retract=True, key=None)) == (400, "invalid")
     assert refusal(await push("7", retract=True, deferred=True)) == (400, "invalid")

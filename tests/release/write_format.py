@@ -20,6 +20,7 @@ from turnlane.core.events import sources
 from turnlane.core.events.push import Push
 from turnlane.core.records import Origin
 from turnlane.core.workers.troubles import SetAside
+from turnlane.inbox.port import CoreDoor
 from turnlane.runtime.seams import Seams
 from turnlane.store import migrations
 
@@ -64,13 +65,19 @@ async def deliver(outgoing):
         raise RetryLater(30)
 
 
-class Source:
+class Source(CoreDoor):
     """A door that is attached and never runs, as on a worker that does not hold it."""
 
     name, policy = "mcpl:wiki", Policy("unattended", window=0)
 
     async def attach(self, port):
         self.port = port
+
+    def tools(self, conversation):
+        return []
+
+    async def render(self, request):
+        return None
 
     async def run(self, port):
         await asyncio.Event().wait()

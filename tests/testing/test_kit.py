@@ -184,5 +184,5 @@ async def test_a_year_passes(turnlane_rig):
 async def test_an_agent_that_never_answers_fails_the_test(agent, named):
     with pytest.raises((Invalid, TimeoutError), match=named):
         async with Rig() as rig:
-            inbox = await rig.open(agent)
+            inbox = await rig.open(agent, "attended" if "still" in named else "unattended")
             await inbox.wait(await inbox.send("c", "hi"))

@@ -1,6 +1,5 @@
 """Runs a pydantic-ai agent as a turnlane agent."""
 
-import json
 import os
 import re
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
@@ -8,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+
+import msgspec
 
 from turnlane import extras
 from turnlane.agents.durable.attempt import PerTurn, attempt, per_turn
@@ -36,6 +37,8 @@ __all__ = ["adapt", "from_model"]
 _BASE_URL = re.compile(r"https?://([^/\s]*@)?([\w.-]+|\[[\da-f:.]+\])(:\d{1,5})?(/\S*)?", re.I)
 _Context = ai.RunContext[Any]
 _MESSAGES = wire.ModelMessagesTypeAdapter
+#: In these, a field that is `None` is so by default, and need not be stored.
+_PLAIN_PARTS = (wire.TextPart, wire.ThinkingPart, wire.ToolCallPart)
 
 
 def adapt(
@@ -287,7 +290,8 @@ def _save(response: wire.ModelResponse) -> Response:
     tokens = response.usage.input_tokens, response.usage.output_tokens
     saved = Response(response.text or "", calls, None, _ending(response), tokens)
     with suppress(PydanticSerializationError):  # for half a surrogate pair
-        saved.native = json.loads(_MESSAGES.dump_json([response]))
+        is_plain = all(isinstance(part, _PLAIN_PARTS) for part in response.parts)
+        saved.native = msgspec.json.decode(_MESSAGES.dump_json([response], exclude_none=is_plain))
     return saved
 
 
@@ -310,7 +314,7 @@ def _ending(response: wire.ModelResponse) -> Ending:
 
 def _load(response: Response) -> wire.ModelResponse:
     if response.native is not None:
-        (message,) = _MESSAGES.validate_json(json.dumps(response.native))
+        (message,) = _MESSAGES.validate_json(msgspec.json.encode(response.native))
         assert isinstance(message, wire.ModelResponse)
         return message
     calls = [wire.ToolCallPart(call.name, call.arguments, call.id) for call in response.calls]
@@ -322,19 +326,23 @@ def _load(response: Response) -> wire.ModelResponse:
 def _save_result(value: Any) -> Result:
     if isinstance(value, _TOLD_TO_THE_MODEL):
         return Result(str(value), failed=True)
+    if type(value) is str:
+        return Result(value, native=value)
     whole = value if isinstance(value, wire.ToolReturn) else wire.ToolReturn(value)
     part = wire.ToolReturnPart("", whole.return_value)
     parts: list[wire.ModelRequestPart] = [part]
     if whole.content:
         parts.append(wire.UserPromptPart(whole.content))
-    native = json.loads(_MESSAGES.dump_json([wire.ModelRequest(parts)]))
+    native = msgspec.json.decode(_MESSAGES.dump_json([wire.ModelRequest(parts)]))
     return Result(part.model_response_str(), native=native)
 
 
 def _load_result(result: Result) -> Any:
     if result.native is None:
         return ai.ToolFailed(result.text) if result.failed else result.text
-    (message,) = _MESSAGES.validate_json(json.dumps(result.native))
+    if isinstance(result.native, str):
+        return result.native
+    (message,) = _MESSAGES.validate_json(msgspec.json.encode(result.native))
     value, *content = (getattr(part, "content", None) for part in message.parts)
     return wire.ToolReturn(value, content=content[0]) if content else value
 

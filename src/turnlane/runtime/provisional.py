@@ -9,6 +9,10 @@ from turnlane.core.turns.head_start import CloseWindow
 from turnlane.runtime.committer import Committer
 
 
+class TooEarly(BaseException):
+    """Ends a `rerun` step that has asked for an idempotency key. It runs again after the window."""
+
+
 class Provisional:
     """The store decides when that is, since a message may reach another worker at the last moment.
 
@@ -21,6 +25,8 @@ class Provisional:
         self._owner, self._committer, self._closed = owner, committer, closed
         self._pieces: list[str] = []
         self._length = 0
+        #: The agent has asked for an idempotency key, so its `rerun` steps may have effects.
+        self.has_effects = False
         self._is_over = asyncio.Event()
         self._timer = asyncio.get_running_loop().call_later(seconds, self._close)
 

@@ -49,7 +49,10 @@ class StreamedText:
             self._flush()
 
     def _flush_later(self) -> None:
-        self._timer = asyncio.get_running_loop().call_later(FLUSH_S, self._on_timer)
+        """Every attempt flushes on the same beat, so that they share a commit."""
+        loop = asyncio.get_running_loop()
+        beat = round(loop.time() / FLUSH_S) + 1
+        self._timer = loop.call_at(beat * FLUSH_S, self._on_timer)
 
     def _on_timer(self) -> None:
         if self._flushing and not self._flushing.done():

@@ -43,6 +43,7 @@ from turnlane.core.types import (
 )
 from turnlane.runtime.attempt import Attempt
 from turnlane.runtime.past import Past
+from turnlane.runtime.provisional import TooEarly
 from turnlane.runtime.reader import Reader, through_outage
 
 if TYPE_CHECKING:
@@ -103,6 +104,10 @@ class Turn:
     def key(self, name: str) -> str:
         """An idempotency key: the same in every attempt, and in no other turn of any store."""
         limits.check_text("key's name", name, limits.LABEL_BYTES)
+        if provisional := self._attempt.provisional:
+            provisional.has_effects = True
+            if _STEP.get():
+                raise TooEarly
         return self._key("key", name)
 
     def _key(self, *parts: object) -> str:
@@ -186,8 +191,14 @@ class Turn:
         """
         limits.check_flag("public", public)
         limits.check_text("activity's name", name, limits.LABEL_BYTES)
-        data = msgspec.json.decode(limits.check_json("activity", data, limits.ACTIVITY_BYTES))
+        data = _activity(data)
         await self._store(Emit(self.conversation, self._owner, self._call(), name, data, public))
+
+    def _emit_soon(self, name: str, data: Any) -> None:
+        """As `emit`, but it shares a commit with whatever is stored next."""
+        self._must_be_live()
+        data = _activity(data)
+        self._committer.keep_trying(Emit(self.conversation, self._owner, self._call(), name, data))
 
     async def notify(self, text: str) -> None:
         """Give the person a notice, in the transcript and through the outbox, once in the turn."""
@@ -248,10 +259,12 @@ class Turn:
         span: Any,
     ) -> Raw:
         about = (self.conversation, self._owner, name, self._call())
-        if self._attempt.provisional and mode == "rerun":
+        if (early := self._attempt.provisional) and mode == "rerun" and not early.has_effects:
             # Nothing is stored yet, so it has no earlier run. Its intent can follow its result.
-            early = await fn()
-            fn = partial(asyncio.sleep, 0, early)
+            try:
+                fn = partial(asyncio.sleep, 0, await fn())
+            except* TooEarly:
+                pass
         try:
             earlier = await self._store(BeginStep(*about, input, mode))
         except asyncio.CancelledError:
@@ -422,3 +435,8 @@ class Turn:
 Agent = Callable[[Turn], Awaitable[str | Reply | None]]
 #: Gives the tools that a turn is offered.
 Toolset = Callable[[Turn], Sequence[Tool]]
+
+
+def _activity(data: Any) -> Any:
+    """A copy, which the agent can no longer change."""
+    return msgspec.json.decode(limits.check_json("activity", data, limits.ACTIVITY_BYTES))

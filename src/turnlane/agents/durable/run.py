@@ -180,10 +180,13 @@ class Run:
                 raise _Paused from pause
             result = save(live[0])
             result.framework, result.text = self._framework, record.clip(result.text)
+            if result.native == result.text:
+                result.native = None
+            self._report_end(call, result)
             return msgspec.to_builtins(result)
 
         mode: IfUncertain = "rerun" if call.name in self._rerun else "raise"
-        await self._report(call, "started", input=_preview(call))
+        self._report(call, "started", input=_preview(call))
         try:
             stored = await self.turn.step(name, step, input=call.arguments, if_uncertain=mode)
             result = self._load(stored, Result)
@@ -192,12 +195,12 @@ class Run:
         except _Paused as paused:
             raise paused.__cause__ or paused from None
         except Exception:
-            await self._report(call, "failed")
+            self._report(call, "failed")
             raise
         self._results[name] = result
         self.told({call.id: result.text})
-        state = "failed" if result.failed else "finished"
-        await self._report(call, state, output=record.clip(result.text, ACTIVITY_CHARS))
+        if not live:
+            self._report_end(call, result)
         return live[0] if live else load(result)
 
     def latest_calls(self) -> list[Call]:
@@ -299,8 +302,12 @@ class Run:
             self._speaker = self._number + 1
             await self.turn.stream(gap + text)
 
-    async def _report(self, call: Call, state: str, **detail: Any) -> None:
-        await self.turn.emit("tool", {"id": call.id, "name": call.name, "state": state, **detail})
+    def _report(self, call: Call, state: str, **detail: Any) -> None:
+        self.turn._emit_soon("tool", {"id": call.id, "name": call.name, "state": state, **detail})
+
+    def _report_end(self, call: Call, result: Result) -> None:
+        state = "failed" if result.failed else "finished"
+        self._report(call, state, output=record.clip(result.text, ACTIVITY_CHARS))
 
     def _load(self, stored: Any, shape: type[Stored]) -> Stored:
         loaded = record.load(stored, shape)

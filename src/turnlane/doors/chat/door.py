@@ -164,6 +164,8 @@ class ChatDoor(Platform):
     async def _work(self, destination: str, together: list[Arrival]) -> None:
         gaps = self._gaps
         await gaps.close(destination, lambda missed: self._commit([missed]))
+        if any(not arrival.in_group and self._intake.allows(arrival) for arrival in together):
+            await gaps.know(destination)
         allowed = await self._commit(together)
         if self._ordering and self._ordering.count <= max(len(together), 1):
             gaps.settle()

@@ -71,6 +71,12 @@ class Gaps:
             else:
                 read.add(destination)
 
+    async def know(self, destination: str) -> None:
+        """A platform may not list private chats, so one is noted before it can be answered."""
+        if self._floor is not None and destination not in self._cursors:
+            self._cursors[destination] = self._floor
+            await self.save()
+
     def advance(self, message: Arrival, is_allowed: bool) -> None:
         """What is ignored makes no cursor, but is passed, so that it is not read later."""
         destination, order = message.destination, message.order[-1]
