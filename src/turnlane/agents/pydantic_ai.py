@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from turnlane import extras
+from turnlane.agents.durable import record
 from turnlane.agents.durable.attempt import PerTurn, attempt, per_turn
 from turnlane.agents.durable.options import Options
 from turnlane.agents.durable.past_turn import ContextPart
@@ -291,7 +292,7 @@ def _save(response: wire.ModelResponse) -> Response:
     saved = Response(response.text or "", calls, None, _ending(response), tokens)
     with suppress(PydanticSerializationError):  # for half a surrogate pair
         is_plain = all(isinstance(part, _PLAIN_PARTS) for part in response.parts)
-        saved.native = msgspec.json.decode(_MESSAGES.dump_json([response], exclude_none=is_plain))
+        saved.native = _MESSAGES.dump_json([response], exclude_none=is_plain).decode()
     return saved
 
 
@@ -314,7 +315,7 @@ def _ending(response: wire.ModelResponse) -> Ending:
 
 def _load(response: Response) -> wire.ModelResponse:
     if response.native is not None:
-        (message,) = _MESSAGES.validate_json(msgspec.json.encode(response.native))
+        (message,) = _MESSAGES.validate_json(record.as_json(response.native))
         assert isinstance(message, wire.ModelResponse)
         return message
     calls = [wire.ToolCallPart(call.name, call.arguments, call.id) for call in response.calls]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from turnlane.core import limits
 from turnlane.core.machine.effects import Owner
 from turnlane.core.machine.state import turn_id
+from turnlane.core.records import Chunk
 from turnlane.core.turns.running import Stream
 from turnlane.core.types import Update
 
@@ -18,7 +19,7 @@ class StreamedText:
     def __init__(self, owner: Owner, store: Callable[[Stream], "asyncio.Future[None]"]) -> None:
         self.owner, self._store = owner, store
         self._pieces: list[str] = []
-        self._length = self._flushed_pieces = self._flushed_length = 0
+        self._length = self._flushed = self._full_chunks = 0
         self._timer: asyncio.TimerHandle | None = None
         self._flushing: asyncio.Future[None] | None = None
 
@@ -62,8 +63,9 @@ class StreamedText:
             self._flush()
 
     def _flush(self) -> None:
-        if text := "".join(self._pieces[self._flushed_pieces :]):
-            self._pieces[self._flushed_pieces :] = [text]
-            command = Stream(self.owner.conversation, self.owner, self._flushed_length, text)
-            self._flushed_pieces, self._flushed_length = len(self._pieces), self._length
+        if self._flushed < self._length:
+            text, self._flushed = "".join(self._pieces[self._full_chunks :]), self._length
+            self._pieces[self._full_chunks :] = [text]
+            self._full_chunks += len(text) >= Chunk.FULL
+            command = Stream(self.owner.conversation, self.owner, self._length - len(text), text)
             self._flushing = self._store(command)

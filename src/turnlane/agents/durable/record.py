@@ -83,6 +83,11 @@ def parse(arguments: str) -> dict[str, Any] | None:
         return None
 
 
+def as_json(native: Any) -> str | bytes:
+    """A response's `native` is kept as JSON text, which a history reads fastest, or as a value."""
+    return native if isinstance(native, str) else msgspec.json.encode(native)
+
+
 def response_step(number: int) -> str:
     return f"model {number}"
 

@@ -102,6 +102,7 @@ class _Dialogue:
         for number, message in enumerate(self._history):
             message.id = message.id or f"turnlane/{number}"
         self._said = {message.id for message in self._history}
+        self._state: Any = None
         self._asked: Counter[str] = Counter()
 
     async def answer(self, prompt: Prompt) -> list[str]:
@@ -109,7 +110,7 @@ class _Dialogue:
         self._history = []
         while interrupts := await self._advance(input):
             input = Command(resume={one.id: await self._resume(one) for one in interrupts})
-        state = (await self._graph.aget_state(self._config)).values
+        state = self._state
         self._live.run.told(messages.results(state["messages"]))
         if (structured := state.get("structured_response")) is not None:
             return [_text(structured)]
@@ -130,10 +131,12 @@ class _Dialogue:
                 input,
                 self._config,
                 context=self._context,
-                stream_mode=["messages", "updates"],
+                stream_mode=["messages", "updates", "values"],
                 durability="exit",
             ):
-                if mode == "updates" and isinstance(chunk, dict):
+                if mode == "values":
+                    self._state = chunk
+                elif mode == "updates" and isinstance(chunk, dict):
                     interrupts |= {one.id: one for one in chunk.get("__interrupt__", ())}
         finally:
             LIVE.reset(token)
@@ -182,7 +185,7 @@ class _Dialogue:
 class _Tokens(AsyncCallbackHandler):
     """Streams from inside the model's step, which the graph's own stream would lag behind."""
 
-    raise_error = True
+    raise_error = run_inline = True
 
     def __init__(self, live: Live) -> None:
         self._run, self._written = live.run, live.arguments

@@ -21,7 +21,7 @@ from pydantic_core import to_jsonable_python
 
 from turnlane.agents.durable.past_turn import ContextPart
 from turnlane.agents.durable.prompt import Prompt
-from turnlane.agents.durable.record import Call, Ending, Response, Result, mended, parse
+from turnlane.agents.durable.record import Call, Ending, Response, Result, as_json, mended, parse
 
 _SERIALIZER = JsonPlusSerializer()
 #: Each provider's package has its own place for why a response ended, and its own words.
@@ -47,7 +47,9 @@ def to_messages(part: ContextPart) -> Iterator[BaseMessage]:
         yield to_human(part)
         return
     # A provider's ids need not be unique, and LangGraph merges messages that share one.
-    yield _to_ai(part).model_copy(update={"id": None})
+    message = _to_ai(part)
+    message.id = None
+    yield message
     for call in part.calls:
         yield ToolMessage(call.result or "", tool_call_id=call.id, name=call.name)
 
@@ -68,7 +70,11 @@ def save_response(output: Any, streamed: Mapping[str, list[str]]) -> Response:
     for block in message.content:  # some servers write nothing for none, and refuse to be sent that
         if isinstance(block, dict) and block.get("type") == "function_call":
             block["arguments"] = block.get("arguments", "").strip() or "{}"
-    native = to_jsonable_python(message_to_dict(message), fallback=str, bytes_mode="base64")
+    native = json.dumps(
+        to_jsonable_python(message_to_dict(message), fallback=str, bytes_mode="base64"),
+        ensure_ascii=False,
+        separators=(",", ":"),
+    )
     calls = [to_call(call) for call in message.tool_calls]
     for call in calls:
         if parse(as_written := mended("".join(streamed.get(call.id, ())))) is None:
@@ -138,7 +144,7 @@ def read(state: Any) -> Any:
 
 def _to_ai(response: Response) -> BaseMessage:
     if response.native is not None:
-        return messages_from_dict([response.native])[0]
+        return messages_from_dict([json.loads(as_json(response.native))])[0]
     calls = [ToolCall(id=call.id, name=call.name, args=call.parsed()) for call in response.calls]
     return AIMessage(response.text if response.text.strip() else "", tool_calls=calls)
 

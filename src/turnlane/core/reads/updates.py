@@ -7,7 +7,7 @@ from turnlane.core.errors import Unreadable
 from turnlane.core.machine.state import State, for_each, turn_id
 from turnlane.core.machine.tables import ALL, CHUNKS_OF, LIVE_LANES, UPDATES_OF
 from turnlane.core.reads import views
-from turnlane.core.records import Erase, Lane
+from turnlane.core.records import Chunk, Erase, Lane
 from turnlane.core.types import Update
 
 #: A row has one commit's updates, which can be a thousand.
@@ -56,9 +56,11 @@ def _streamed(state: State, lane: Lane, passed: Passed) -> Update:
     elif offset >= turn.streamed[1]:
         text = ""
     else:
-        chunks = state.scan(CHUNKS_OF, (state.id, turn.number, turn.attempt), offset - 1, ALL)
-        if chunks and chunks[0].start == offset:
-            text = "".join(chunk.text for chunk in chunks)
+        chunks = state.scan(
+            CHUNKS_OF, (state.id, turn.number, turn.attempt), offset - Chunk.FULL, ALL
+        )
+        if chunks and chunks[0].start <= offset:
+            text = "".join(chunk.text for chunk in chunks)[offset - chunks[0].start :]
         else:
             # The watcher had text straight from this worker, which ended within a chunk.
             text = views.partial(state, turn)[offset:]

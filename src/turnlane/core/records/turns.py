@@ -1,6 +1,6 @@
 """A turn, with what it streamed, its steps and its questions."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from msgspec import Raw, field
 
@@ -68,7 +68,12 @@ class TurnRow(Record):
 
 
 class Chunk(Record):
-    """A piece of what an attempt streamed, from the code point `start`."""
+    """A piece of what an attempt streamed, from the code point `start`.
+
+    The newest grows until it has `FULL` of them, so that a turn's end has few rows to erase.
+    """
+
+    FULL: ClassVar[int] = 500
 
     conversation: str
     turn: int

@@ -73,7 +73,7 @@ def _foldable(state: State, lane: Lane, live: Live) -> list[Entry]:
 
 
 class Stream(AttemptCommand[None]):
-    """Append to the turn's partial. `text` begins at the code point `start`."""
+    """Append to the turn's partial. `text` is all of the chunk that begins at `start`."""
 
     start: int
     text: str
@@ -88,9 +88,8 @@ class Stream(AttemptCommand[None]):
         turn = state.turn(self.owner.turn)
         stored = turn.streamed[1] if turn.streamed[0] == turn.attempt else 0
         if self.start <= stored < self.start + len(self.text):
-            text = self.text[stored - self.start :]
-            state.add(Chunk(state.id, turn.number, turn.attempt, stored, text))
-            turn.streamed = (turn.attempt, stored + len(text))
+            state.save(Chunk(state.id, turn.number, turn.attempt, self.start, self.text))
+            turn.streamed = (turn.attempt, self.start + len(self.text))
             state.save(turn)
 
 

@@ -164,8 +164,6 @@ class ChatDoor(Platform):
     async def _work(self, destination: str, together: list[Arrival]) -> None:
         gaps = self._gaps
         await gaps.close(destination, lambda missed: self._commit([missed]))
-        if any(not arrival.in_group and self._intake.allows(arrival) for arrival in together):
-            await gaps.know(destination)
         allowed = await self._commit(together)
         if self._ordering and self._ordering.count <= max(len(together), 1):
             gaps.settle()
@@ -175,6 +173,8 @@ class ChatDoor(Platform):
     async def _commit(self, together: list[Arrival]) -> list[Arrival]:
         """Returns those that were allowed."""
         allowed = [arrival for arrival in together if self._intake.allows(arrival)]
+        if allowed and allowed[0].kind == "message" and not allowed[0].in_group:
+            await self._gaps.know(allowed[0].destination)
         for failures in count(1):
             try:
                 await self._intake.admit(allowed)
