@@ -178,11 +178,15 @@ class Turn:
 
     async def stream(self, text: str) -> None:
         """Show more of the reply."""
+        self._stream(text)
+        await asyncio.sleep(0)
+
+    def _stream(self, text: str) -> None:
+        """For a caller that lets other tasks run by itself."""
         limits.check_text("streamed text", text, limits.REPLY_BYTES)
         self._must_be_live()
         if text:
             self._attempt.stream(text)
-        await asyncio.sleep(0)
 
     async def emit(self, name: str, data: Any = None, *, public: bool = False) -> None:
         """Show activity, such as a tool call, to watchers. `data` is JSON of at most 64 KiB.

@@ -154,4 +154,6 @@ def clip(text: str, chars: int = RESULT_CHARS) -> str:
 
 def mended(text: str) -> str:
     """A stream may cut a surrogate pair in two. This joins the halves, and replaces a lone one."""
+    if text.isascii():
+        return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -134,7 +134,7 @@ class Run:
                 await self._history.keep()
         response = self.responses[number - 1]
         if number > max(self._streamed, self._speaker):
-            await self._show(response.text)
+            self._show(response.text)
         self._number, self._streamed = number, max(self._streamed, number)
         return live[0] if live else load(response)
 
@@ -152,7 +152,7 @@ class Run:
             text, self._half_pair = self._half_pair + text, ""
             if "\ud800" <= text[-1:] <= "\udbff":
                 text, self._half_pair = text[:-1], text[-1]
-            await self._show(record.mended(text))
+            self._show(record.mended(text))
 
     async def call(
         self,
@@ -296,11 +296,11 @@ class Run:
         if response.ending == "broken":
             raise RetryLater(BROKEN_RETRY_S, "The model's response broke off.")
 
-    async def _show(self, text: str) -> None:
+    def _show(self, text: str) -> None:
         if text:
             gap = "\n\n" if 0 < self._speaker <= self._number else ""
             self._speaker = self._number + 1
-            await self.turn.stream(gap + text)
+            self.turn._stream(gap + text)
 
     def _report(self, call: Call, state: str, **detail: Any) -> None:
         self.turn._emit_soon("tool", {"id": call.id, "name": call.name, "state": state, **detail})
