@@ -4,9 +4,10 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from turnlane.core.errors import NewerFormat, RetryLater, ShuttingDown, Stale
+from turnlane.core.machine.command import Command
 from turnlane.core.machine.effects import Launch
 from turnlane.core.machine.state import turn_id
 from turnlane.core.records import Lane
@@ -22,6 +23,7 @@ from turnlane.runtime.streaming import StreamedText
 from turnlane.runtime.tasks import described
 
 log = logging.getLogger("turnlane")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,9 @@ class Attempt:
         self._time_left = launch.timeout
         self._timer: asyncio.TimerHandle | None = None
         self._deadline = 0.0
+        self._calls = 0
+        #: The names of its steps that are running or have returned.
+        self.steps: set[str] = set()
         self._text: StreamedText | None = None
         #: With a head start: until the window closes, and for good if the attempt ends before.
         self.provisional: Provisional | None = None
@@ -98,12 +103,31 @@ class Attempt:
         try:
             result = await run(self)
         except Exception:
-            await self.until_confirmed()
+            await self._until_confirmed()
             raise
-        await self.until_confirmed()
+        await self._until_confirmed()
         return result
 
-    async def until_confirmed(self) -> None:
+    def next_call(self) -> int:
+        """Numbers its calls, so that the store knows one that is repeated."""
+        self._calls += 1
+        return self._calls
+
+    def must_be_live(self) -> None:
+        if self.over:
+            raise Stale("This attempt has ended, and can store nothing more.")
+
+    def store(self, command: Command[T]) -> Awaitable[T]:
+        self.must_be_live()
+        if self.provisional:
+            return self._store_once_confirmed(command)
+        return self.committer.keep_trying(command)
+
+    async def _store_once_confirmed(self, command: Command[T]) -> T:
+        await self._until_confirmed()
+        return await self.store(command)
+
+    async def _until_confirmed(self) -> None:
         """Raises `Stale` if it has been told to end first."""
         if self.provisional:
             await self.provisional.wait()

@@ -4,8 +4,6 @@ import asyncio
 import inspect
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
-from contextvars import ContextVar
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,7 +13,7 @@ from msgspec import Raw
 
 from turnlane import tracing
 from turnlane.core import limits
-from turnlane.core.errors import Invalid, NoAnswer, NotDone, RetryLater, Stale, Uncertain
+from turnlane.core.errors import Invalid, NoAnswer
 from turnlane.core.events import timers
 from turnlane.core.jobs import ids
 from turnlane.core.jobs.parents import Join, Spawn
@@ -26,7 +24,6 @@ from turnlane.core.machine.state import turn_id
 from turnlane.core.reads.views import moment
 from turnlane.core.turns import questions
 from turnlane.core.turns.running import Emit, Fold, Notify, traces_of
-from turnlane.core.turns.steps import BeginStep, EndStep
 from turnlane.core.turns.waits import Abandon
 from turnlane.core.types import (
     Audience,
@@ -41,6 +38,7 @@ from turnlane.core.types import (
     Tool,
     Usage,
 )
+from turnlane.runtime import stepping
 from turnlane.runtime.attempt import Attempt
 from turnlane.runtime.past import Past
 from turnlane.runtime.provisional import TooEarly
@@ -50,9 +48,6 @@ if TYPE_CHECKING:
     from turnlane.inbox import Inbox
 
 T = TypeVar("T")
-
-#: The name of the step whose function is running in this task.
-_STEP: ContextVar[str | None] = ContextVar("turnlane.step", default=None)
 
 
 class Turn:
@@ -72,6 +67,7 @@ class Turn:
         launch = attempt.launch
         self._attempt, self._owner, self._committer = attempt, launch.owner, attempt.committer
         self._reader, self._inbox, self._tools = reader, inbox, tools
+        self._store = attempt.store
         self.id = turn_id(launch.owner.turn)
         self.conversation = launch.owner.conversation
         self.lane = launch.owner.lane
@@ -82,8 +78,6 @@ class Turn:
         #: What the last attempt streamed.
         self.partial = launch.partial
         self._read = len(launch.messages)
-        self._calls = 0
-        self._steps: set[str] = set()
         self._occurrences: Counter[str] | None = None
         self._folding: asyncio.Lock | None = None
 
@@ -106,7 +100,7 @@ class Turn:
         limits.check_text("key's name", name, limits.LABEL_BYTES)
         if provisional := self._attempt.provisional:
             provisional.has_effects = True
-            if _STEP.get():
+            if stepping.CURRENT.get():
                 raise TooEarly
         return self._key("key", name)
 
@@ -184,7 +178,7 @@ class Turn:
     def _stream(self, text: str) -> None:
         """For a caller that lets other tasks run by itself."""
         limits.check_text("streamed text", text, limits.REPLY_BYTES)
-        self._must_be_live()
+        self._attempt.must_be_live()
         if text:
             self._attempt.stream(text)
 
@@ -196,13 +190,17 @@ class Turn:
         limits.check_flag("public", public)
         limits.check_text("activity's name", name, limits.LABEL_BYTES)
         data = _activity(data)
-        await self._store(Emit(self.conversation, self._owner, self._call(), name, data, public))
+        await self._store(
+            Emit(self.conversation, self._owner, self._attempt.next_call(), name, data, public)
+        )
 
     def _emit_soon(self, name: str, data: Any) -> None:
         """As `emit`, but it shares a commit with whatever is stored next."""
-        self._must_be_live()
+        self._attempt.must_be_live()
         data = _activity(data)
-        self._committer.keep_trying(Emit(self.conversation, self._owner, self._call(), name, data))
+        self._committer.keep_trying(
+            Emit(self.conversation, self._owner, self._attempt.next_call(), name, data)
+        )
 
     async def notify(self, text: str) -> None:
         """Give the person a notice, in the transcript and through the outbox, once in the turn."""
@@ -235,61 +233,9 @@ class Turn:
         if if_uncertain is not None:
             limits.check_choice("if_uncertain", if_uncertain, IfUncertain)
         given = Raw(limits.check_json("step's input", input, limits.RESULT_BYTES))
-        if name in self._steps:
-            raise Invalid(f"The step name {name!r} is already used. Give each step its own name.")
-        self._steps.add(name)
-        self._attempt.unsafe_steps += if_uncertain != "rerun"
-        outer = _STEP.set(name)
-        try:
-            with tracing.span(f"step {name}") as span:
-                result = await self._step(name, fn, given, if_uncertain, span)
-        except BaseException:
-            self._steps.discard(name)
-            raise
-        finally:
-            self._attempt.unsafe_steps -= if_uncertain != "rerun"
-            # A coroutine that is dropped unfinished is closed in another context.
-            with suppress(ValueError):
-                _STEP.reset(outer)
+        result = await stepping.run(self._attempt, name, fn, given, if_uncertain)
         decoded: T = msgspec.json.decode(result)
         return decoded
-
-    async def _step(
-        self,
-        name: str,
-        fn: Callable[[], Awaitable[Any]],
-        input: Raw,
-        mode: IfUncertain | None,
-        span: Any,
-    ) -> Raw:
-        about = (self.conversation, self._owner, name, self._call())
-        if (early := self._attempt.provisional) and mode == "rerun" and not early.has_effects:
-            # Nothing is stored yet, so it has no earlier run. Its intent can follow its result.
-            try:
-                fn = partial(asyncio.sleep, 0, await fn())
-            except* TooEarly:
-                pass
-        try:
-            earlier = await self._store(BeginStep(*about, input, mode))
-        except asyncio.CancelledError:
-            self._committer.keep_trying(EndStep(*about, None))  # `fn` has not run
-            raise
-        if span:
-            span.set_attribute("turnlane.replayed", earlier is not None)
-        if earlier and earlier.state == "done":
-            return earlier.result
-        if earlier:
-            raise Uncertain(
-                f"The step {name!r} ran before, and may or may not have had its effect."
-            )
-        try:
-            returned = await fn()
-        except (NotDone, RetryLater):
-            await self._committer.keep_trying(EndStep(*about, None, self._attempt.take_usage()))
-            raise
-        result = Raw(limits.check_json(f"result of step {name!r}", returned, limits.RESULT_BYTES))
-        await self._committer.keep_trying(EndStep(*about, result, self._attempt.take_usage()))
-        return result
 
     async def ask(
         self,
@@ -315,7 +261,7 @@ class Turn:
         seconds = self._attempt.launch.timeout
         if timeout is not None:
             seconds = limits.check_seconds("timeout", timeout)
-        question.id = questions.question_id(self._owner, self._call())
+        question.id = questions.question_id(self._owner, self._attempt.next_call())
         key = self._occurrence(questions.identity(name, question))
         ask = questions.Ask(self.conversation, self._owner, key, question, seconds, fleeting)
         with tracing.span("ask", question=name, audience=question.audience):
@@ -385,7 +331,7 @@ class Turn:
 
         Calls are counted apart in each step, since a later attempt skips the finished ones.
         """
-        if step := _STEP.get():
+        if step := stepping.CURRENT.get():
             call = key_of(call, step)
         self._occurrences = self._occurrences or Counter()
         self._occurrences[call] += 1
@@ -413,24 +359,6 @@ class Turn:
                 waiters.remove(woken)
                 if not waiters:
                     del attempt.expected[key]
-
-    def _call(self) -> int:
-        self._calls += 1
-        return self._calls
-
-    def _must_be_live(self) -> None:
-        if self._attempt.over:
-            raise Stale("This attempt has ended, and can store nothing more.")
-
-    def _store(self, command: Command[T]) -> Awaitable[T]:
-        self._must_be_live()
-        if self._attempt.provisional:
-            return self._store_once_confirmed(command)
-        return self._committer.keep_trying(command)
-
-    async def _store_once_confirmed(self, command: Command[T]) -> T:
-        await self._attempt.until_confirmed()
-        return await self._store(command)
 
     def __repr__(self) -> str:
         return f"<Turn {self.id} of {self.conversation!r}, attempt {self.attempt}>"
