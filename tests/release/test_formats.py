@@ -13,15 +13,23 @@ import pytest
 from tests.release import write_format
 from tests.release.write_format import AFTER_LEASE, FILE, FORMATS, NOW, TEXT, read_all
 from tests.support.server import DEADLINE_S, ROOT
-from turnlane import Inbox, Stale
+from turnlane import Inbox, Policy, Stale
 from turnlane.core.machine.tables import TABLES
 from turnlane.runtime.seams import Seams
 from turnlane.store import migrations
 
 RELEASED = sorted(path.stem for path in FORMATS.glob("*.db"))
 SCRIPTS = {
-    "sqlite": {"0001_tables.sql": "1b8e42aeb73e058b"},
-    "postgres": {"0001_tables.sql": "22bf6e9fd1388a6c"},
+    "sqlite": {
+        "0001_tables.sql": "1b8e42aeb73e058b",
+        "0002_columns.sql": "7462800df3ae1d08",
+        "0002_indexes.sql": "52f69eda3b74088f",
+    },
+    "postgres": {
+        "0001_tables.sql": "22bf6e9fd1388a6c",
+        "0002_columns.sql": "44fe33b170e803a6",
+        "0002_indexes.sql": "2a2990f5ca8c05f6",
+    },
 }
 
 
@@ -77,6 +85,7 @@ def test_a_released_migration_never_changes(dialect):
         assert hashlib.sha256(migrations.script(dialect, name).encode()).hexdigest()[:16] == digest
 
 
+@pytest.mark.parametrize("format", [each for each in RELEASED if int(each) < migrations.FORMAT])
 async def test_a_migration_that_is_killed_at_any_point_leaves_a_store_that_opens(stored, format):
     command = [sys.executable, "-m", "tests.release.kill_migrations", stored, format]
     kills = subprocess.run(
@@ -145,3 +154,26 @@ async def test_its_work_goes_on(stored):
         assert (await inbox.retract("events", "docs", "e4", "doc", "gone")).outcome == "noted"
         with pytest.raises(Stale):
             await inbox.send("deleted", "hello", id="m1")
+
+
+@pytest.mark.parametrize("format", [each for each in RELEASED if each != "1"])
+async def test_its_jobs_takeovers_and_summaries_go_on(stored):
+    async def agent(turn):
+        if turn.conversation in ("taken", "edited"):
+            return " ".join(item.text for item in await turn.history() if item.kind != "reply")
+        return await write_format.agent(turn)
+
+    policy, seams = Policy("unattended", window=0, follow=False), Seams(now=lambda: NOW + 60)
+    async with Inbox(stored, agent, policy=policy, grace=0, _seams=seams) as inbox:
+        (question,) = (await inbox.status("delegate")).lanes["main"].questions
+        await inbox.answer("delegate", question.id, "yes")
+        assert (await inbox.message("delegate", "m1", wait=30)).reply == "re: delegate"
+
+        assert (await inbox.post("taken", "Sam here.", id="p1", sender="Sam")).position == 4
+        await inbox.hand_back("taken")
+        assert (await inbox.message("taken", "m3", wait=30)).reply.startswith("help")
+
+        await inbox.rewind("edited", "t3", text="drei", id="r1")
+        history = (await inbox.wait(await inbox.send("edited", "four"))).reply
+        assert history.startswith("They said one.") and "three" not in history
+        assert history.count("drei") == 1

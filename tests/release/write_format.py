@@ -49,8 +49,14 @@ async def agent(turn):
             await turn.ask("refund", "Refund?", timeout=3600, data={"n": 5}, audience="operator")
         case "later":
             raise RetryLater(30)
+        case "help":
+            turn.add_usage(12, 3)
+            await turn.escalate("They are upset.")
+        case "early":
+            await asyncio.Event().wait()
     await turn.emit("tool", {"name": "look"})
-    return Reply(f"re: {turn.text}", data={"v": 1}, attachments=[FILE], feedback="results")
+    feedback = "results" if turn.conversation in ("done", "events") else None
+    return Reply(f"re: {turn.text}", data={"v": 1}, attachments=[FILE], feedback=feedback)
 
 
 async def fail():
@@ -118,6 +124,21 @@ async def fill(inbox):
     await inbox.delete("deleted")
 
 
+async def fill_people_and_history(inbox):
+    for text in ("one", "two", "three"):
+        await inbox.wait(await inbox.send("edited", text, id=text))
+    await inbox.compact("edited", "They said one.", 2)
+    await inbox.wait(await inbox.send("taken", "help", id="m1", address="+1"))
+    await inbox.rewind("edited", "t3", text="drei", id="r1")
+    await inbox.take_over("taken", by="Sam", timeout=3600)
+    await inbox.send("taken", "hello?", id="m2", address="+1")
+    await inbox.post("taken", "Sam here.", id="p1", sender="Sam", through="m2")
+    await inbox.send("taken", "thanks", id="m3", address="+1")
+    await inbox.set_policy("early", head_start=True, window=600, max_wait=600)
+    await inbox.send("early", "early", id="m1")
+    await asyncio.sleep(0.5)
+
+
 async def read_all(inbox):
     """Every conversation, as the public reads give it."""
     found = {}
@@ -135,6 +156,7 @@ async def write(db, snapshot):
     with patch("socket.gethostname", lambda: "host"):
         async with Inbox(db, agent, **options) as inbox:
             await fill(inbox)
+            await fill_people_and_history(inbox)
             await fill_source(inbox, door)
             return snapshot()
 
