@@ -36,10 +36,11 @@ async def turns(system: str, db: str, quick: bool) -> Figures:
         await idle_delays(running, ledger, 3)  # by then the worker is certainly up
         delays = await idle_delays(running, ledger, 5 if quick else 31)
 
-        before, start = ledger.sent, time.perf_counter()
+        before, start, cpu = ledger.sent, time.perf_counter(), time.process_time()
         acks = await send_for(0.3 if quick else 1.5, running.send, ledger)
         await ledger.drained()
         rate = (ledger.sent - before) / (ledger.last_handled - start)
+        cpu_ms = 1000 * (time.process_time() - cpu) / (ledger.sent - before)
         memory = peak_megabytes()
 
         async def all_finished() -> bool:
@@ -49,6 +50,7 @@ async def turns(system: str, db: str, quick: bool) -> Figures:
         await ledger.drained()  # a late repeat shows here
     return {
         "turns": rate,
+        "cpu_ms": cpu_ms,
         "acks_working": acks,
         "idle_ms": 1000 * statistics.median(delays),
         "memory_mb": memory,

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+from bench.sections import REAL
 from bench.targets import STORES, TARGETS
 from bench.work import Figures
 
@@ -16,8 +17,10 @@ COLUMNS = {
     "acks_64": "Acks/s, 64",
     "acks_working": "Acks/s, 64, while handling",
     "turns": "Turns/s",
+    "cpu_ms": "CPU a turn, ms",
     "idle_ms": "Idle p50, ms",
 }
+COSTS = {"cpu_ms": "CPU, ms", "kib": "Written, KiB", "turns": "Turns/s"}
 BLOCK = re.compile(r"(<!-- figures -->\n).*(<!-- end of figures -->)", re.DOTALL)
 
 
@@ -55,8 +58,18 @@ def rates_table(figures: Figures) -> str:
     return table(["System", "Store", *COLUMNS.values()], rows)
 
 
+def real_table(figures: Figures) -> str:
+    rows = (
+        [framework, system, *(number(figures[f"real.{framework}.{system}.{key}"]) for key in COSTS)]
+        for framework, systems in REAL.items()
+        for system in systems
+        if f"real.{framework}.{system}.cpu_ms" in figures
+    )
+    return table(["A real turn of", "Run", *COSTS.values()], rows)
+
+
 def others_table(figures: Figures) -> str:
-    names = (name for name in figures if name.split(".")[0] not in STORES)
+    names = (name for name in figures if name.split(".")[0] not in (*STORES, "real"))
     return table(["Figure", "Value"], ([f"`{name}`", number(figures[name])] for name in names))
 
 
@@ -72,12 +85,17 @@ def targets_table(figures: Figures) -> str:
 
 
 def tables(figures: Figures) -> str:
-    parts = (rates_table(figures), targets_table(figures), others_table(figures))
+    parts = (
+        real_table(figures),
+        rates_table(figures),
+        targets_table(figures),
+        others_table(figures),
+    )
     return "\n".join(filter(None, parts))
 
 
 def machine(rounds: int) -> str:
-    peers = ("huey", "dbos", "langgraph", "pgqueuer", "procrastinate")
+    peers = ("pydantic-ai-slim", "langgraph", "dbos", "huey", "pgqueuer", "procrastinate")
     return (
         f"Medians of {rounds} runs on {platform.system()} {platform.machine()} with "
         f"{os.cpu_count()} cores, Python {platform.python_version()} and SQLite "
@@ -92,7 +110,9 @@ def chart(figures: Figures) -> str:
     for store, title in STORES.items():
         rates = {name: figures[f"{store}.{name}.turns"] for name in compared(figures, store)}
         y += 24
-        shapes.append(f'<text x="12" y="{y}" font-weight="bold">Turns a second, {title}</text>')
+        shapes.append(
+            f'<text x="12" y="{y}" font-weight="bold">Empty turns a second, {title}</text>'
+        )
         for name in sorted(rates, key=rates.__getitem__, reverse=True):
             y += 24
             width = round(440 * rates[name] / longest)
@@ -117,6 +137,6 @@ def write(page: Path, figures: Figures, rounds: int) -> None:
     """Replace the page's block of figures, and the chart beside it."""
     picture = page.with_suffix(".svg")
     picture.write_text(chart(figures), "utf-8")
-    block = f"{machine(rounds)}\n\n![Turns a second]({picture.name})\n\n{tables(figures)}"
+    block = f"{machine(rounds)}\n\n{tables(figures)}\n![Turns a second]({picture.name})\n"
     text = BLOCK.sub(lambda old: old[1] + block + old[2], page.read_text("utf-8"))
     page.write_text(text, "utf-8")
