@@ -16,7 +16,7 @@ import click
 from turnlane.core.errors import Invalid
 from turnlane.doors.cli import config
 from turnlane.doors.cli.agent import choose
-from turnlane.doors.cli.operations import configure_logging
+from turnlane.doors.cli.logs import configure_logging
 from turnlane.inbox import Inbox
 
 #: What an agent that ignores its cancellation, or a thread of its own, may add to an exit.
