@@ -15,7 +15,8 @@ import msgspec
 import turnlane
 from turnlane.agents.langgraph import SourceTools
 from turnlane.core import policy, types
-from turnlane.doors import chat
+from turnlane.doors import Door, chat
+from turnlane.testing.doors import ChatContract
 
 ELSEWHERE = [
     "agents.acp:adapt",
@@ -75,6 +76,7 @@ def python_names():
     for module, _, name in (place.partition(":") for place in ELSEWHERE):
         found[f"{module}.{name}"] = getattr(importlib.import_module(f"turnlane.{module}"), name)
     yield f"agents.langgraph.{SourceTools.__name__}"  # its members are LangChain's
+    yield from (f"doors.{Door.__name__}", f"testing.doors.{ChatContract.__name__}")
     returned = [policy.Rules, *vars(types).values()]
     found |= {c.__name__: c for c in returned if hasattr(c, "__struct_fields__")}
     for name, value in found.items():

@@ -10,6 +10,8 @@ from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
 _DEPTH = 20
+#: In one message. Telegram shows no more.
+_MOST_SPANS = 100
 
 _MARKDOWN = MarkdownIt("js-default")
 _STYLES = {"strong": "bold", "em": "italic", "s": "strikethrough", "heading": "bold"}
@@ -56,12 +58,12 @@ class Formatted:
                 text = f"{text[: span.end]} ({span.url}){text[span.end :]}"
         return Formatted(text)
 
-    def split(self, units: int, most_spans: int = 100) -> list["Formatted"]:
+    def split(self, units: int) -> list["Formatted"]:
         """Parts of at most so many UTF-16 units, cut at paragraphs, lines, sentences or words."""
         parts, start = [], 0
         while start < len(self.text):
             spans = [span for span in self.spans if span.end > start]
-            end = _cut(self.text, start, units, spans[most_spans:])
+            end = _cut(self.text, start, units, spans[_MOST_SPANS:])
             if self.text[start:end].strip():  # Platforms refuse a message of white space.
                 kept = (
                     replace(span, start=max(span.start - start, 0), end=min(span.end, end) - start)
