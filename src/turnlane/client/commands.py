@@ -95,7 +95,7 @@ class Client:
         address: str | None = None,
     ) -> Message:
         """Send a message, durably. It always has an id, so a lost answer never makes two."""
-        given = uuid.uuid4().hex if id is None else id
+        given = _or_new(id)
         body = {"text": text, "id": given, "sender": sender, "lane": lane, "mode": mode}
         files = _beside_text(attachments, meta) | _newer(address=address)
         try:
@@ -217,7 +217,7 @@ class Client:
         address: str | None = None,
     ) -> Item:
         """Add a reply that no turn wrote. It always has an id, so a lost answer never makes two."""
-        body = {"text": text, "id": uuid.uuid4().hex if id is None else id, "sender": sender}
+        body = {"text": text, "id": _or_new(id), "sender": sender}
         rest = {"lane": lane, "through": through, "address": address}
         fields = body | rest | {"attachments": _files(attachments)}
         return await self._call(Item, "POST", conversation, "/posts", body=fields, repeatable=True)
@@ -270,7 +270,7 @@ class Client:
         limits.check_json("delay `after`", after, limits.LABEL_BYTES)
         when = {"at": at, "after": after, "cron": cron, "timezone": timezone}
         body = {"text": text, "lane": lane, "unless_message": unless_message, "meta": _meta(meta)}
-        body |= when | {"id": uuid.uuid4().hex if id is None else id}
+        body |= when | {"id": _or_new(id)}
         path = _timer(name)
         return await self._call(Timer, "PUT", conversation, path, body=body, repeatable=True)
 
@@ -302,8 +302,7 @@ class Client:
         id: str | None = None,
     ) -> Status:
         """Take a turn and all later ones out of the history, once whatever answers are lost."""
-        body = {"turn": turn, "again": again, "text": text}
-        body["id"] = uuid.uuid4().hex if id is None else id
+        body = {"turn": turn, "again": again, "text": text, "id": _or_new(id)}
         return await self._call(Status, "POST", conversation, "/rewind", body=body, repeatable=True)
 
     async def set_policy(
@@ -490,6 +489,10 @@ def _timer(name: str) -> str:
 
 def _outgoing(id: str) -> str:
     return f"/outbox/{_segment('outgoing id', id)}"
+
+
+def _or_new(id: str | None) -> str:
+    return uuid.uuid4().hex if id is None else id
 
 
 def _newer(**fields: Any) -> dict[str, Any]:

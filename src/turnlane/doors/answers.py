@@ -1,6 +1,11 @@
-"""Takes what a person has typed as the answer to a question."""
+"""Which questions a person is asked, and what they have typed as the answer to one."""
 
-from turnlane.core.types import Question
+from turnlane.core.types import LaneStatus, Question, TurnInfo
+
+
+def for_person(of: LaneStatus | TurnInfo | None) -> list[Question]:
+    """Its questions, without those that are for an operator."""
+    return [each for each in of.questions if each.audience == "person"] if of else []
 
 
 def fitting(question: Question, text: str) -> str | None:

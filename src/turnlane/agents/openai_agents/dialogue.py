@@ -2,7 +2,6 @@
 
 import base64
 import copy
-import json
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -19,7 +18,7 @@ from turnlane.agents.durable.attempt import PerTurn, attempt, per_turn
 from turnlane.agents.durable.options import Options
 from turnlane.agents.durable.past_turn import ContextPart
 from turnlane.agents.durable.prompt import Prompt
-from turnlane.agents.durable.record import Call, Response, Result
+from turnlane.agents.durable.record import MALFORMED, Call, Response, Result, parse
 from turnlane.agents.durable.run import Run
 from turnlane.agents.durable.summaries import Summarise, summariser, summary_in
 from turnlane.agents.openai_agents import responses
@@ -259,13 +258,8 @@ def _check_tools(tools: Iterable[sdk.Tool]) -> None:
 
 def _tool(offered: Tool) -> sdk.FunctionTool:
     async def invoke(context: ToolContext[Any], arguments: str) -> str:
-        try:
-            parsed = json.loads(arguments or "{}")
-        except ValueError:
-            parsed = None
-        if not isinstance(parsed, dict):
-            return "This call was not run: its arguments are not a JSON object."
-        return await offered.call(parsed)
+        parsed = parse(arguments)
+        return MALFORMED if parsed is None else await offered.call(parsed)
 
     return sdk.FunctionTool(
         offered.name, offered.description, offered.input_schema, invoke, strict_json_schema=False

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from turnlane.core.errors import Forbidden, NotFound, Repeated, Stale
 from turnlane.core.types import LaneStatus, Question
-from turnlane.doors.answers import fitting
+from turnlane.doors.answers import fitting, for_person
 from turnlane.doors.chat.chat import Chat
 from turnlane.doors.chat.platform import Platform
 from turnlane.doors.chat.words import own_questions, waiting_for_answer
@@ -74,9 +74,7 @@ async def answered_by_text(chat: Chat) -> bool:
 
 
 def _of_jobs(lane: LaneStatus | None) -> list[Question]:
-    return (
-        [each for each in lane.questions if each.job and each.audience == "person"] if lane else []
-    )
+    return [each for each in for_person(lane) if each.job]
 
 
 def _replied_to(chat: Chat, lane: LaneStatus | None) -> list[Question]:

@@ -1,7 +1,6 @@
 """Checks the settings that every chat door has. No error shows a token."""
 
 import re
-from collections.abc import Collection
 from contextlib import suppress
 
 import httpx
@@ -20,8 +19,7 @@ def checked_allow(title: str, allow: object, pattern: str) -> frozenset[str] | N
     """`None` is everyone."""
     if allow in ("everyone", ["everyone"]):
         return None
-    listed = isinstance(allow, list | tuple | set | frozenset)
-    if listed and isinstance(allow, Collection) and allow:
+    if isinstance(allow, list | tuple | set | frozenset) and allow:
         ids = frozenset(str(id) for id in allow)
         if all(type(id) in (int, str) and re.fullmatch(pattern, str(id)) for id in allow):
             return ids

@@ -4,6 +4,7 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from turnlane.core.types import LaneStatus, Question, Status, Timer
+from turnlane.doors.answers import for_person
 from turnlane.doors.chat.platform import Platform
 
 LISTED = 10
@@ -96,8 +97,7 @@ def _activity(lane: LaneStatus, platform: Platform) -> str:
 
 def own_questions(lane: LaneStatus | None) -> list[Question]:
     """Those that the lane's own turn has put to the person."""
-    questions = lane.questions if lane else []
-    return [each for each in questions if each.audience == "person" and not each.job]
+    return [each for each in for_person(lane) if not each.job]
 
 
 def waiting_for_answer(question: Question, platform: Platform) -> str:

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from turnlane.client import Client
+from turnlane.doors.cli import reports
 from turnlane.doors.cli.remote import conversation_argument, lane_option, remote
-from turnlane.doors.cli.reports import status_report
 
 
 @click.command()
@@ -23,7 +23,7 @@ from turnlane.doors.cli.reports import status_report
 async def schedule(client: Client, conversation: str, **fields: Any) -> None:
     """Set a timer, which gives the agent TEXT when it fires."""
     await client.schedule(conversation, **fields)
-    click.echo(status_report(await client.status(conversation)))
+    reports.show(await client.status(conversation))
 
 
 @click.command()
@@ -33,7 +33,7 @@ async def schedule(client: Client, conversation: str, **fields: Any) -> None:
 async def unschedule(client: Client, conversation: str, name: str) -> None:
     """Cancel a timer."""
     await client.unschedule(conversation, name)
-    click.echo(status_report(await client.status(conversation)))
+    reports.show(await client.status(conversation))
 
 
 @click.command("cancel-job")
@@ -42,4 +42,4 @@ async def unschedule(client: Client, conversation: str, name: str) -> None:
 @remote
 async def cancel_job(client: Client, conversation: str, job: str) -> None:
     """End a job, named by its id."""
-    click.echo(status_report(await client.cancel_job(conversation, job)))
+    reports.show(await client.cancel_job(conversation, job))

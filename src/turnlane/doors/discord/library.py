@@ -18,15 +18,16 @@ from yarl import URL
 from turnlane import RetryLater, Undeliverable
 
 EVENTS = (
-    *(
-        "READY",
-        "GUILD_CREATE",
-        "CHANNEL_CREATE",
-        "THREAD_CREATE",
-        "THREAD_UPDATE",
-        "THREAD_LIST_SYNC",
-    ),
-    *("MESSAGE_CREATE", "MESSAGE_UPDATE", "MESSAGE_DELETE", "MESSAGE_DELETE_BULK"),
+    "READY",
+    "GUILD_CREATE",
+    "CHANNEL_CREATE",
+    "THREAD_CREATE",
+    "THREAD_UPDATE",
+    "THREAD_LIST_SYNC",
+    "MESSAGE_CREATE",
+    "MESSAGE_UPDATE",
+    "MESSAGE_DELETE",
+    "MESSAGE_DELETE_BULK",
     "INTERACTION_CREATE",
 )
 #: A longer wait is left to the outbox, so that it outlasts a restart.

@@ -18,7 +18,7 @@ from turnlane.core.limits import check_id, to_json
 from turnlane.core.types import Access
 from turnlane.doors.http import access, confinement, console, openapi, reading, routes, shapes
 from turnlane.doors.http import web as web  # adds its routes
-from turnlane.doors.http.call import Call, is_unconfined
+from turnlane.doors.http.call import Call
 
 if TYPE_CHECKING:
     from turnlane.inbox import Inbox
@@ -53,14 +53,10 @@ def standalone(inbox: "Inbox", token: str | None) -> Starlette:
 
 def _metrics(inbox: "Inbox", admit: Callable[[Request], Awaitable[Access]]) -> Route:
     async def metrics(request: Request) -> Response:
-        from turnlane.doors.http.metrics import endpoint  # Slow to import, and often never used.
+        from turnlane.doors.http.metrics import scrape  # Slow to import, and often never used.
 
-        granted = await admit(request)
-        if not is_unconfined(granted) or {"read", "metrics"}.isdisjoint(
-            ["read"] if granted.allow is None else granted.allow
-        ):
-            raise Forbidden("The metrics are of the whole store, and your access is to a part.")
-        return await endpoint(inbox)(request)
+        confinement.check_metrics(await admit(request))
+        return await scrape(inbox)
 
     return Route("/metrics", metrics)
 

@@ -1,6 +1,5 @@
 """One authorized request, and what its caller is shown."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,13 +15,13 @@ from turnlane.core.types import (
     Message,
     Overview,
     Page,
-    Question,
     Status,
     Summary,
     TurnInfo,
     UncertainStep,
     Update,
 )
+from turnlane.doors.answers import for_person
 from turnlane.inbox.commands import Commands
 
 
@@ -98,7 +97,7 @@ class Call:
                 lane = replace(value, queue=inner(queue), turn=inner(turn), failed=inner(failed))
                 if operator:
                     return lane
-                return replace(lane, uncertain=inner(steps), questions=_for_person(value.questions))
+                return replace(lane, uncertain=inner(steps), questions=for_person(value))
             case Message() | Item() if not self.may_see(value):
                 raise Forbidden("That id is taken in a lane that is not yours. Use another.")
             case Message():
@@ -110,14 +109,10 @@ class Call:
             case Attachment() if value.size is not None:
                 return replace(value, url=root + value.url)
             case TurnInfo() if not operator:
-                return replace(value, error=None, questions=_for_person(value.questions))
+                return replace(value, error=None, questions=for_person(value))
             case UncertainStep() if not operator:
                 return replace(value, input=None)
             case Overview() if prefix := self.access.prefix:
                 troubles = [one for one in value.troubles if one.conversation.startswith(prefix)]
                 return replace(value, doors=[], troubles=troubles)
         return value
-
-
-def _for_person(questions: Sequence[Question]) -> list[Question]:
-    return [question for question in questions if question.audience == "person"]

@@ -8,7 +8,7 @@ from turnlane.core.jobs.ids import is_job
 from turnlane.core.reads.belonging import Thing
 from turnlane.core.records import MAIN
 from turnlane.core.types import Access
-from turnlane.doors.http.call import Call, must_allow
+from turnlane.doors.http.call import Call, is_unconfined, must_allow
 from turnlane.doors.http.routes import Operation
 
 _WATCHING = ["status", "transcript", "updates"]
@@ -44,6 +44,13 @@ def check_route(access: Access, operation: Operation, conversation: str | None) 
         raise Forbidden(f"You may use only the conversations that begin with {access.prefix!r}.")
     if is_job(conversation) and not (access.operator and access.lanes is None):
         raise Forbidden("Only an operator may use a job itself. Act on its root conversation.")
+
+
+def check_metrics(access: Access) -> None:
+    """Raises `Forbidden` unless the caller may read all of the store."""
+    may_read = access.allow is None or not {"read", "metrics"}.isdisjoint(access.allow)
+    if not (is_unconfined(access) and may_read):
+        raise Forbidden("The metrics are of the whole store, and your access is to a part.")
 
 
 async def check_lanes(call: Call, operation: Operation, arguments: dict[str, Any]) -> None:

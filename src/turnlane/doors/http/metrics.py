@@ -1,6 +1,6 @@
 """`/metrics`, in Prometheus's format. No label names a conversation, so its size is fixed."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,6 @@ from prometheus_client.core import (
     HistogramMetricFamily,
     Metric,
 )
-from starlette.requests import Request
 from starlette.responses import Response
 
 from turnlane.runtime.measures import Backlog, Measures
@@ -21,14 +20,10 @@ if TYPE_CHECKING:
     from turnlane.inbox import Inbox
 
 
-def endpoint(inbox: "Inbox") -> Callable[[Request], Awaitable[Response]]:
-    """The route's handler. It answers while the store is down too, without the store's gauges."""
-
-    async def metrics(request: Request) -> Response:
-        page = generate_latest(_Scrape(await inbox.measure()))
-        return Response(page, media_type="text/plain; version=0.0.4")
-
-    return metrics
+async def scrape(inbox: "Inbox") -> Response:
+    """It answers while the store is down too, without the store's gauges."""
+    page = generate_latest(_Scrape(await inbox.measure()))
+    return Response(page, media_type="text/plain; version=0.0.4")
 
 
 class _Scrape:

@@ -17,7 +17,14 @@ from turnlane import RetryLater, Undeliverable
 SDK_LOG = logging.Logger("turnlane.slack.sdk", logging.CRITICAL)
 TRANSFER_S = 120
 
-_WRONG_TOKEN = {"invalid_auth", "not_authed", "account_inactive", "token_revoked", "token_expired"}
+_WRONG_TOKEN = {
+    "invalid_auth",
+    "not_authed",
+    "account_inactive",
+    "token_revoked",
+    "token_expired",
+    "not_allowed_token_type",
+}
 _PASSING = {"internal_error", "fatal_error", "service_unavailable", "request_timeout"}
 
 
@@ -44,7 +51,7 @@ def refusals() -> Iterator[None]:
         if status == 429 or code in ("ratelimited", "rate_limited"):
             wait = next((v for k, v in answer.headers.items() if k.lower() == "retry-after"), 1)
             raise RetryLater(float(wait), "Slack's rate limit was reached") from None
-        if code in _WRONG_TOKEN or code == "not_allowed_token_type":
+        if code in _WRONG_TOKEN:
             raise WrongToken(code) from None
         if status >= 500 or code in _PASSING or not data:
             raise ConnectionError(f"Slack answered with {code}") from None

@@ -10,12 +10,13 @@ from starlette.responses import Response
 from turnlane.core.errors import Invalid, TurnlaneError
 from turnlane.core.limits import to_json
 from turnlane.core.types import Item, Message, Question, Upload
+from turnlane.doors.answers import for_person
 from turnlane.doors.http import shapes
 from turnlane.doors.http.call import Call, must_allow
 from turnlane.doors.http.reading import parse_body
 from turnlane.doors.http.routes import route
 from turnlane.doors.http.web.bubbles import BUBBLES, Bubble, Json, bubbles
-from turnlane.doors.http.web.chat import Chat, Written, for_person, verdicts
+from turnlane.doors.http.web.chat import Chat, Written, verdicts
 from turnlane.doors.http.web.following import Following, respond
 
 

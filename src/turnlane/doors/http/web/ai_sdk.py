@@ -8,14 +8,15 @@ from msgspec import Meta, Struct, field
 from starlette.responses import Response
 
 from turnlane.core.errors import Invalid
+from turnlane.core.machine.state import turn_number
 from turnlane.core.types import Attachment, Item, Message, Question, Upload
-from turnlane.doors.answers import fitting
+from turnlane.doors.answers import fitting, for_person
 from turnlane.doors.http import shapes
 from turnlane.doors.http.call import Call
 from turnlane.doors.http.reading import parse_body
 from turnlane.doors.http.routes import route
 from turnlane.doors.http.web.bubbles import Bubble, Json, bubbles
-from turnlane.doors.http.web.chat import Chat, Written, for_person, verdicts
+from turnlane.doors.http.web.chat import Chat, Written, verdicts
 from turnlane.doors.http.web.following import Following, has_something_to_follow, respond
 
 _HEADERS = {"x-vercel-ai-ui-message-stream": "v1"}
@@ -81,7 +82,7 @@ async def ai_sdk(call: Call, body: ChatRequest) -> Chunks:
     if last.role == "assistant" and body.trigger == "submit-message":
         view = _Stream(last)
         await _answer(chat, last, view)
-        turn = last.id if last.id.startswith("t") and last.id[1:].isdecimal() else None
+        turn = last.id if turn_number(last.id) else None
         return respond(Following(chat, view, turn=turn), _HEADERS, _DONE)
     if last.role != "user":
         raise Invalid(f"The last of `messages` must be the user's, and it is the {last.role}'s.")

@@ -33,10 +33,6 @@ def verdicts(question: Question) -> tuple[str, str] | None:
     return (yes, no) if yes and no else None
 
 
-def for_person(lane: LaneStatus | None) -> list[Question]:
-    return [each for each in lane.questions if each.audience == "person"] if lane else []
-
-
 def going_on(lane: LaneStatus | None) -> str | None:
     """The lane's turn, if it is running or will run again by itself."""
     turn = lane.turn if lane else None

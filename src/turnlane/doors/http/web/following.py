@@ -11,9 +11,10 @@ from starlette.responses import Response
 
 from turnlane.core.errors import ShuttingDown, TurnlaneError
 from turnlane.core.types import Item, LaneStatus, Message, Question, TurnInfo, Update
+from turnlane.doors.answers import for_person
 from turnlane.doors.http.streams import PING_S
 from turnlane.doors.http.web.bubbles import RECENT_UPDATES, Bubble, Json, Tools, of_entry
-from turnlane.doors.http.web.chat import Chat, client_id, for_person, going_on
+from turnlane.doors.http.web.chat import Chat, client_id, going_on
 from turnlane.doors.json_text import unbroken_json
 
 _NO_NEWS = ("step.", "outbox.", "turn.activity", "timer.")
