@@ -179,3 +179,9 @@ async def test_a_step_with_an_idempotency_key_waits_for_the_window(rig, asks, te
         await asyncio.sleep(0.5)
     await asyncio.sleep(5)
     assert (len(payments), rig.sent()) == (paid, ["ok"])
+
+
+async def test_the_window_does_not_use_up_the_turns_timeout(rig):
+    policy = Policy("unattended", head_start=True, turn_timeout=1, max_attempts=1)
+    inbox = await rig.open(Model(0.5), policy)
+    assert (await inbox.wait(await inbox.send("c", "hi"))).reply == "re: hi"

@@ -74,6 +74,8 @@ class Attempt:
         self.provisional: Provisional | None = None
         if (seconds := launch.provisional_s) is not None:
             self.provisional = Provisional(self.owner, seconds, self.committer, self._confirm)
+            if self._time_left is not None:
+                self._time_left += max(seconds, 0)  # it cannot finish before the window closes
         self._take_slot()
         self.task = self._loop.create_task(self._run(run))
         context.tasks.add(self.task)
