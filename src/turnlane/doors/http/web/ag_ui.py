@@ -75,6 +75,7 @@ class _UserMessage(_Head):
 async def ag_ui(call: Call, body: RunInput) -> Annotated[Response, "AG-UI event"]:
     """Send, edit, regenerate or answer as an AG-UI run, or else join the lane's turn."""
     chat = Chat(call, body.conversation, body.lane, body.run)
+    held = [parse_body(bytes(raw), _Head).id for raw in body.messages[-2 * BUBBLES :]]
     written, (_, lane) = _written(body), await chat.status()
     questions, turn = {each.id: each for each in for_person(lane)}, None
     for resumption in body.resume or ():
@@ -86,7 +87,6 @@ async def ag_ui(call: Call, body: RunInput) -> Annotated[Response, "AG-UI event"
         asked = body.forwarded or Forwarded()
         act = chat.regenerate if asked.regenerate else chat.edit if asked.edit else None
         message = await (act or chat.find_or_send)(written)
-    held = [parse_body(bytes(raw), _Head).id for raw in body.messages[-2 * BUBBLES :]]
     if turn and message and message.turn:
         message = None  # the turn that has been answered comes first
     return respond(Following(chat, _Run(chat, held), message, None if message else turn), {})
