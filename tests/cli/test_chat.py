@@ -102,6 +102,13 @@ async def test_questions_and_uncertain_steps_are_shown_with_their_way_out(termin
     await terminal.shows("agent> charged ok")
 
 
+async def test_ctrl_c_stops_a_turn_that_waits_for_its_job(terminal):
+    terminal.type("join hang\r")
+    await terminal.shows("joining")
+    terminal.type("\x03")
+    await terminal.shows("interrupted by Stop")
+
+
 async def test_retry_asks_again_and_a_doubled_slash_reaches_the_agent(terminal):
     terminal.type("one\r")
     await terminal.shows("agent> echo one", "idle")

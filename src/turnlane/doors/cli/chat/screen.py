@@ -153,9 +153,10 @@ class _Screen:
         @keys.add("c-c")
         def interrupt(event: KeyPressEvent) -> None:
             lane = self._view.lane if self._view.connected else None
+            has_attempt = lane and lane.state in ("running", "asking", "joining")
             if self._input.text:
                 event.current_buffer.reset()
-            elif lane and lane.state in ("running", "asking") and not self._lines.full():
+            elif has_attempt and not self._lines.full():
                 self._lines.put_nowait("/stop")
             else:
                 event.app.exit()
