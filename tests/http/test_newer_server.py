@@ -7,6 +7,7 @@ import pytest
 from starlette.responses import JSONResponse, Response
 
 from turnlane import Client, Inbox, StoreUnavailable
+from turnlane.doors.cli import words
 from turnlane.doors.http import server
 
 
@@ -41,6 +42,7 @@ async def test_a_new_policy_field_state_and_reason_are_accepted(status, answerin
     assert (read.policy.drain, read.lanes["main"].state) == ("some", "dreaming")
     assert (entry.waiting_for, entry.kind, entry.text) == ("the moon", "dream", "hello")
     assert entry.created.tzinfo is not None
+    assert words.message_line(entry).startswith("queued, waiting for the moon")
 
 
 async def test_a_new_state_is_accepted_in_a_page_and_on_a_stream(answering):

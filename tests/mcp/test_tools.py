@@ -141,3 +141,11 @@ async def test_a_status_tells_of_a_join_its_job_and_the_timers(server):
         data, words = await call(tools, "conversation_status", conversation="waits")
     assert (data["jobs"][0]["state"], data["timers"][0]["name"]) == ("asking", "tea")
     assert "is joining" in words and "Job 'job'" in words and "Timers: 1, the next at 2099" in words
+
+
+async def test_a_message_says_that_it_waits_for_an_operator(server):
+    async with open_tools(server.url) as tools, server.client() as client:
+        await client.post("taken", "Hello.")
+        await client.take_over("taken", by="ann")
+        _, words = await call(tools, "send_message", conversation="taken", text="hi")
+    assert "waits for the operator" in words

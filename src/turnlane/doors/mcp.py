@@ -45,6 +45,7 @@ _STATES: dict[str, str] = {
     "paused": "nothing is running, and only a person can resume it",
     "cancelling": "it has been told to end",
 }
+_NEWER = "only a later release of turnlane knows this state"
 _REASONS: dict[Reason | None, str] = {
     "window": "a short pause for further messages",
     "turn": "the turn or the messages ahead of it",
@@ -54,6 +55,7 @@ _REASONS: dict[Reason | None, str] = {
     "person": "a person, such as their answer to the agent's question",
     "resolution": "a person to resolve an uncertain step",
     "store": "a fault in the server's store to clear",
+    "operator": "the operator who has taken the conversation over",
 }
 _ENDS = {
     "held": "It is held: it will not start unless a person sends it. Do not wait for it.",
@@ -190,7 +192,7 @@ def _result(value: object, words: str) -> CallToolResult:
 
 
 def _standing(name: str, of: LaneStatus | Summary) -> str:
-    words = f"{name} is {of.state}: {_STATES[of.state]}. Queued messages: {of.queued}."
+    words = f"{name} is {of.state}: {_STATES.get(of.state, _NEWER)}. Queued messages: {of.queued}."
     if not of.held:
         return f"{words} Held messages: 0."
     return (
@@ -200,7 +202,9 @@ def _standing(name: str, of: LaneStatus | Summary) -> str:
 
 
 def _job(job: Job) -> str:
-    doing = "it waits for jobs of its own" if job.state == "idle" else _STATES[job.state]
+    doing = _STATES.get(job.state, _NEWER)
+    if job.state == "idle":
+        doing = "it waits for jobs of its own"
     return f"Job {job.name!r}, the conversation {job.id!r}, is {job.state}: {doing}."
 
 

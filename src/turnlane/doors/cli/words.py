@@ -18,6 +18,7 @@ from turnlane.core.types import (
 )
 from turnlane.doors.cli.terminal import one_line
 
+#: A later release's server may give other reasons and causes, which are shown as they come.
 _REASONS: dict[Reason, str] = {
     "window": "the window to close, in case more follows",
     "turn": "the turn or the entries ahead of it",
@@ -59,7 +60,7 @@ def counts(of: LaneStatus | Summary) -> str:
 def waiting(reason: Reason, due: datetime | None) -> str:
     """As `waiting for a free slot`, with the time left where that is known."""
     left = f" (due in {max(0, (due - datetime.now(UTC)).total_seconds()):.1f} s)" if due else ""
-    return f"waiting for {_REASONS[reason]}{left}"
+    return f"waiting for {_REASONS.get(reason, reason)}{left}"
 
 
 def local_time(moment: datetime) -> str:
@@ -111,7 +112,8 @@ def turn_line(turn: TurnInfo) -> str:
     """As `interrupted by a restart`, with its attempt and error where they matter."""
     line: str = turn.state
     if turn.cause and turn.state in ("interrupted", "failed"):
-        line += " to wait for a service" if turn.put_off else f" by {_CAUSES[turn.cause]}"
+        cause = _CAUSES.get(turn.cause, turn.cause)
+        line += " to wait for a service" if turn.put_off else f" by {cause}"
     if turn.attempt > 1:
         line += f", attempt {turn.attempt}"
     if turn.error and turn.state != "completed":
