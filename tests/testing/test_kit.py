@@ -148,7 +148,7 @@ def shop(how):
         keys, inbox = set(), await rig.open(agent)
         message = await inbox.send("c", "buy")
         await rig.settle()
-        await inbox.answer("c", rig.delivered[0].question.id, "yes")
+        await inbox.answer(conversation="c", question=rig.delivered[0].question.id, answer="yes")
         assert (await inbox.wait(message)).state != "read"
         return charges
 

@@ -154,6 +154,7 @@ class _Patient:
             try:
                 return await method(*arguments, **keywords)
             except (Stale, NotResumable):  # the first call had its effect
-                return await self._inbox.status(arguments[0])
+                conversation = arguments[0] if arguments else keywords["conversation"]
+                return await self._inbox.status(conversation)
 
         return call
