@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from turnlane.core import limits
 from turnlane.core.errors import NewerFormat, RetryLater, ShuttingDown, Stale
 from turnlane.core.machine.command import Command
 from turnlane.core.machine.effects import Launch
@@ -70,6 +71,7 @@ class Attempt:
         #: The names of its steps that are running or have returned.
         self.steps: set[str] = set()
         self._text: StreamedText | None = None
+        self._streamed = 0
         #: With a head start: until the window closes, and for good if the attempt ends before.
         self.provisional: Provisional | None = None
         if (seconds := launch.provisional_s) is not None:
@@ -139,12 +141,19 @@ class Attempt:
     def _confirm(self, streamed: str) -> None:
         self.provisional = None
         if streamed:
-            self.stream(streamed)
+            self._show(streamed)
 
     def stream(self, text: str) -> None:
+        """Raises `TooLarge`."""
+        if self._streamed + len(text) > limits.REPLY_BYTES:
+            raise limits.too_large("streamed text", limits.REPLY_BYTES)
+        self._streamed += len(text)
         if self.provisional:
             self.provisional.keep_back(text)
-            return
+        else:
+            self._show(text)
+
+    def _show(self, text: str) -> None:
         feed = self._context.feed
         if self._text is None:
             self._text = StreamedText(self.owner, self.committer.keep_trying)

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 
-from turnlane.core import limits
 from turnlane.core.machine.effects import Owner
 from turnlane.core.turns.head_start import CloseWindow
 from turnlane.runtime.committer import Committer
@@ -14,7 +13,7 @@ class TooEarly(BaseException):
 
 
 class Provisional:
-    """The store decides when that is, since a message may reach another worker at the last moment.
+    """The store closes the window, since a message may reach another worker at the last moment.
 
     `closed(text)` is then called with what has been streamed meanwhile.
     """
@@ -24,18 +23,13 @@ class Provisional:
     ) -> None:
         self._owner, self._committer, self._closed = owner, committer, closed
         self._pieces: list[str] = []
-        self._length = 0
         #: The agent has asked for an idempotency key, so its `rerun` steps may have effects.
         self.has_effects = False
         self._is_over = asyncio.Event()
         self._timer = asyncio.get_running_loop().call_later(seconds, self._close)
 
     def keep_back(self, text: str) -> None:
-        """Raises `TooLarge`."""
-        if self._length + len(text) > limits.REPLY_BYTES:
-            raise limits.too_large("streamed text", limits.REPLY_BYTES)
         self._pieces.append(text)
-        self._length += len(text)
 
     async def wait(self) -> None:
         """Returns once the window has closed, or the attempt has been told to end."""

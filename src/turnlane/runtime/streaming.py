@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 
-from turnlane.core import limits
 from turnlane.core.machine.effects import Owner
 from turnlane.core.machine.state import turn_id
 from turnlane.core.records import Chunk
@@ -24,9 +23,7 @@ class StreamedText:
         self._flushing: asyncio.Future[None] | None = None
 
     def append(self, text: str) -> int:
-        """Add text, and return its offset. Raises `TooLarge`."""
-        if self._length + len(text) > limits.REPLY_BYTES:
-            raise limits.too_large("streamed text", limits.REPLY_BYTES)
+        """Add text, and return its offset."""
         offset = self._length
         self._pieces.append(text)
         self._length += len(text)
