@@ -17,9 +17,6 @@ from turnlane.core.records import MAIN, JobLink, Lane
 from turnlane.core.records.jobs import Changed, Ended, Spawned
 from turnlane.core.types import JobOutcome, JobState
 
-#: A job that only waits for one of its own in such a state is shown in that state too.
-_NEEDS_A_PERSON = (*parents.RESUMABLE, "blocked")
-
 
 class BeginJob(Command[None]):
     """Make the job's conversation, unless it has begun before or has been called off."""
@@ -123,7 +120,8 @@ def _report(state: State, job: JobLink, main: Lane) -> None:
     if now_in == "idle" and (main.paused or "held" in main.lines):
         now_in = "paused"
     if now_in in ("idle", "joining"):
-        now_in = next((each.state for each in own_jobs if each.state in _NEEDS_A_PERSON), now_in)
+        # A job that only waits for a stalled one of its own is shown in that one's state.
+        now_in = next((each.state for each in own_jobs if each.state in parents.STALLED), now_in)
     questions = views.open_questions(state, main)
     questions += [question for each in own_jobs for question in each.questions]
     digest = key_of(now_in, [question.id for question in questions])

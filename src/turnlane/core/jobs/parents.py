@@ -25,7 +25,8 @@ from turnlane.core.workers.definitions import must_know_agent
 SOURCE = "job"
 #: The states of a job that Resume moves.
 RESUMABLE = ("interrupted", "paused")
-_STALLED: tuple[Attention, ...] = ("interrupted", "paused", "blocked")
+#: The states in which a job needs a person.
+STALLED: tuple[Attention, ...] = ("interrupted", "paused", "blocked")
 
 _WITHOUT_A_REPLY: dict[JobOutcome, str] = {
     "completed": "The job has ended with no reply.",
@@ -53,7 +54,7 @@ def _log(state: State, type: str, job: JobRow) -> None:
 def _needs(jobs: list[JobRow]) -> list[Attention]:
     jobs = [job for job in jobs if not job.cancelling]
     needs: set[Attention] = {"question"} if any(job.questions for job in jobs) else set()
-    return sorted(needs | {reason for reason in _STALLED for job in jobs if job.state == reason})
+    return sorted(needs | {reason for reason in STALLED for job in jobs if job.state == reason})
 
 
 class Spawn(AttemptCommand[Job]):

@@ -26,15 +26,18 @@ class FinishBulkWork(Command[T | None]):
 
 
 def is_pending(state: State) -> bool:
-    """Whether there is bulk work. After the clock is set back, its lanes' times are some."""
-    conversation = state.conversation
-    return bool(conversation.bulk) or conversation.updated > state.now + CLOCK_SLACK_S
+    """Whether there is bulk work. A clock that was set back makes some: resettling the lanes."""
+    return bool(state.conversation.bulk) or _clock_was_set_back(state)
+
+
+def _clock_was_set_back(state: State) -> bool:
+    return state.conversation.updated > state.now + CLOCK_SLACK_S
 
 
 def do_a_piece(state: State) -> None:
     conversation = state.conversation
     state.save_conversation()
-    if conversation.updated > state.now + CLOCK_SLACK_S:
+    if _clock_was_set_back(state):
         conversation.updated = state.now
         if state.exists:
             conversation.bulk.append(VisitLanes("resettle"))

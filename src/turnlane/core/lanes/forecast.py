@@ -262,7 +262,7 @@ def _first_due(state: State) -> tuple[float | None, str | None]:
 
 def note_served(state: State) -> None:
     """An attempt has started or ended, so other conversations go before this one's next lane."""
-    if sum(state.conversation.states.values()) > 1:
+    if state.conversation.lanes > 1:
         state.conversation.served = state.now
         state.save_conversation()
 

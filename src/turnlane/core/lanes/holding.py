@@ -113,7 +113,7 @@ def call_off_retry(state: State, lane: Lane, cause: Cause) -> None:
 
 
 def call_off_resume(state: State, lane: Lane, cause: Cause | None = None) -> None:
-    if lane.urgent and lane.urgent[0].entry is None:
+    if lane.is_resuming:
         _call_off(state, lane, cause)
         del lane.urgent[0]
 
@@ -130,7 +130,7 @@ def log_cut(state: State, turn: TurnRow, type: str = "turn.interrupted") -> Upda
     """Log what has become of a turn that did not complete."""
     id = turn_id(turn.number)
     update = Update(type, lane=turn.lane, turn=id, attempt=turn.attempt, cause=turn.cause)
-    if turn.is_put_off and turn.cause == "error":
+    if turn.is_cut_by_retry_later:
         update.outcome = "put_off"
     state.log(update)
     return update

@@ -169,7 +169,7 @@ def turn_info(state: State, turn: TurnRow) -> TurnInfo:
         moment(retry.at) if retry else None,
         _asked(state, turn) if turn.questions else [],
         turn.usage,
-        turn.is_put_off and turn.cause == "error",
+        turn.is_cut_by_retry_later,
     )
 
 

@@ -150,10 +150,14 @@ class Lane(Record):
         return self.live.worker if self.live else None
 
     @property
+    def is_resuming(self) -> bool:
+        """Whether a Resume waits to start."""
+        return bool(self.urgent) and self.urgent[0].entry is None
+
+    @property
     def has_turn_to_end(self) -> bool:
         """Whether its latest turn runs, waits, or is about to run again."""
-        is_resumed = self.urgent and self.urgent[0].entry is None
-        return bool(self.live or self.parked or self.retry or is_resumed)
+        return bool(self.live or self.parked or self.retry or self.is_resuming)
 
     @property
     def deadline(self) -> float | None:

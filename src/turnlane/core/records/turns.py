@@ -66,6 +66,11 @@ class TurnRow(Record):
     #: The span of its latest attempt.
     trace: str | None = None
 
+    @property
+    def is_cut_by_retry_later(self) -> bool:
+        """A Stop or a restart that calls its retry off becomes the cause instead."""
+        return self.is_put_off and self.cause == "error"
+
 
 class Chunk(Record):
     """A piece of what an attempt streamed, from the code point `start`.

@@ -19,9 +19,9 @@ def of_next_attempt(state: State, lane: Lane) -> Early | None:
     until = min(until, state.now + state.rules.window)  # the clock may have been set back
     if lane.early:
         return Early(lane.early.oldest, until, lane.early.restarts)
-    return Early(
-        min(line.oldest for name, line in lane.lines.items() if name in lines.TIMED), until
-    )
+    arrivals = lines.ready_arrivals(lane)
+    assert arrivals
+    return Early(arrivals[0], until)
 
 
 def join(state: State, lane: Lane) -> None:

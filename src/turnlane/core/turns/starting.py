@@ -39,7 +39,7 @@ class Start(LaneCommand[None]):
                 forecast.find_next_lane(state)
         elif lane.early:
             _run_with_more(state, lane)
-        elif lane.parked or lane.retry or (lane.urgent and lane.urgent[0].entry is None):
+        elif lane.parked or lane.retry or lane.is_resuming:
             _run_again(state, lane)
         elif lane.cut and ending.escalate(state, state.turn(lane.turn)):
             return  # Its retry or its wait was called off, and its request stands.
@@ -125,7 +125,7 @@ def _begin(state: State, lane: Lane, entries: list[Entry], folds_after: int) -> 
     cut = state.turn(lane.turn) if lane.cut else None
     if cut:
         transcript.close_cut_turn(state, lane)
-    if state.rules.head_start and not (lane.urgent or lane.paused or "feedback" in lane.lines):
+    if not (lane.urgent or lane.paused or "feedback" in lane.lines):
         lane.early = head_start.of_next_attempt(state, lane)
     conversation = state.conversation
     conversation.turns += 1
@@ -147,7 +147,7 @@ def _run_with_more(state: State, lane: Lane) -> None:
     turn = state.turn(lane.turn)
     entries = entries_of(state, turn)
     wanted = [(lane, name, TURN_ENTRIES + 1) for name in lines.QUEUED]
-    wanted += [] if lane.paused else riders(state, lane, *lines.WAKING)
+    wanted += riders(state, lane, *lines.WAKING)
     more = [entry for entry in lines.front(state, wanted) if not renders.is_deferred(entry)]
     more = fitting(more[0], more) if more else []
     transcript.load_to_read(state, more)
