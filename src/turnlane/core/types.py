@@ -354,7 +354,7 @@ class WorkerInfo(Struct):
 
 
 class DoorInfo(Struct):
-    """A Telegram bot or an MCPL source, as its worker last reported it."""
+    """A door, such as a bot or an MCPL source, as its worker last reported it."""
 
     name: str
     worker: str | None

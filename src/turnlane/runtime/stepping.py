@@ -46,7 +46,10 @@ async def run(attempt: Attempt, name: str, fn: Work, input: Raw, mode: IfUncerta
 
 
 async def _given_a_head_start(attempt: Attempt, fn: Work) -> Work:
-    """A provisional attempt has no earlier run to look up, so the intent can follow the result."""
+    """In a provisional attempt, run `fn` now, and return a function that gives its result.
+
+    Such an attempt has no earlier run to look up, so the intent can be stored after the work.
+    """
     if attempt.provisional and not attempt.provisional.has_effects:
         try:
             fn = partial(asyncio.sleep, 0, await fn())

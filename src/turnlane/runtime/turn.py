@@ -143,7 +143,8 @@ class Turn:
         """A checkpoint: take waiting entries into this turn, durably, and return them.
 
         With `accept`, take them only up to the first that it refuses. Only a turn's first
-        attempt folds. If the call is cancelled, the next one returns what it had taken.
+        attempt folds, not counting those that a head start throws away. If the call is cancelled,
+        the next one returns what it had taken.
         """
         if inspect.iscoroutinefunction(accept):
             raise Invalid("`accept` must be a plain function, not an async one.")

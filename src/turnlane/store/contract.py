@@ -50,7 +50,7 @@ class Writing(Reading, Protocol):
 
 
 class Store(Protocol):
-    """A database. One `write` is open at a time; reads run beside it."""
+    """A database. Unless it is `shared`, one `write` is open at a time. Reads run beside them."""
 
     #: Other processes may write to it too.
     shared: bool
