@@ -55,6 +55,8 @@ async def request_refund(ctx: RunContext[Turn], order: str) -> str:
     customer = ctx.deps.conversation
     if ORDERS[customer].get(order) != "delivered":
         return "The customer has no such order to refund."
+    if any(job.name == f"refund {order}" for job in (await inbox.status(customer)).jobs):
+        return "The staff have been asked already."
     task = json.dumps({"customer": customer, "order": order})
     await ctx.deps.spawn(f"refund {order}", task, agent="refunds")
     return "The staff have been asked. You will be told what they decide."
@@ -65,9 +67,10 @@ async def refunds(turn: Turn) -> str:
     task = json.loads(turn.text)
     customer, order = task["customer"], task["order"]
 
-    async def pay_back() -> None:
-        # A payment provider would be given `turn.key("refund")`, which makes a repeat harmless.
-        ORDERS[customer][order] = "refunded"
+    async def pay_back() -> bool:
+        # Give a payment provider the key f"refund {order}", so that no order is refunded twice.
+        was, ORDERS[customer][order] = ORDERS[customer][order], "refunded"
+        return was != "refunded"
 
     question, options = f"Refund {order} to {customer}?", ["approve", "deny"]
     try:
@@ -78,7 +81,8 @@ async def refunds(turn: Turn) -> str:
         return f"Nobody decided on the refund of {order} in time."
     if answer == "deny":
         return f"The staff denied the refund of {order}."
-    await turn.step("refund", pay_back, if_uncertain="rerun")
+    if not await turn.step("refund", pay_back, if_uncertain="rerun"):
+        return f"{order} had already been refunded."
     return f"Refunded {order}."
 
 

@@ -112,3 +112,9 @@ async def test_a_user_reaches_only_their_own_conversation(shop, headers):
         await shop.http.post("/conversations/ann/messages", json={"text": "hi"}, headers=headers),
     ]
     assert [response.status_code for response in refused] == [403] * 3
+
+
+async def test_asking_twice_puts_one_question_to_the_staff(shop):
+    await ask_for_refund(shop.http)
+    assert "asked already" in await chat(shop.http, "Please, A-1")
+    assert len((await shop.inbox.status("ann")).jobs) == 1

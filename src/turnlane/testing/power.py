@@ -38,7 +38,7 @@ class Power:
             raise self.failure()
 
     def failure(self) -> StoreUnavailable:
-        return StoreUnavailable("The store failed because a test told it to.")
+        return StoreUnavailable("The test has cut the power to this inbox.")
 
 
 class _Wrapper:
