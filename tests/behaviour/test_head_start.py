@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.support.story import lane, now, say
+from tests.support.story import lane, now, say, updates
 from turnlane import Policy
 
 EARLY = Policy("unattended", head_start=True)
@@ -185,3 +185,18 @@ async def test_the_window_does_not_use_up_the_turns_timeout(rig):
     policy = Policy("unattended", head_start=True, turn_timeout=1, max_attempts=1)
     inbox = await rig.open(Model(0.5), policy)
     assert (await inbox.wait(await inbox.send("c", "hi"))).reply == "re: hi"
+
+
+async def test_activity_as_the_window_closes_does_not_displace_what_waited_for_it(rig):
+    async def agent(turn):
+        async with asyncio.TaskGroup() as group:
+            group.create_task(turn.emit("early"))
+            await asyncio.sleep(1.5)
+            for _ in range(50):
+                group.create_task(turn.emit("late"))
+                await asyncio.sleep(0)
+
+    inbox = await rig.open(agent, EARLY)
+    await inbox.wait(await inbox.send("c", "hi"))
+    shown = [update.name for update in await updates(inbox) if update.type == "turn.activity"]
+    assert sorted(shown) == ["early"] + ["late"] * 50

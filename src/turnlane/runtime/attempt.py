@@ -107,9 +107,9 @@ class Attempt:
         try:
             result = await run(self)
         except Exception:
-            await self._until_confirmed()
+            await self.until_confirmed()
             raise
-        await self._until_confirmed()
+        await self.until_confirmed()
         return result
 
     def next_call(self) -> int:
@@ -128,11 +128,11 @@ class Attempt:
         return self.committer.keep_trying(command)
 
     async def _store_once_confirmed(self, command: Command[T]) -> T:
-        await self._until_confirmed()
+        await self.until_confirmed()
         return await self.store(command)
 
-    async def _until_confirmed(self) -> None:
-        """Raises `Stale` if it has been told to end first."""
+    async def until_confirmed(self) -> None:
+        """Wait until it is not provisional. Raises `Stale` if it is told to end first."""
         if self.provisional:
             await self.provisional.wait()
         if self.provisional:

@@ -191,6 +191,8 @@ class Turn:
         limits.check_flag("public", public)
         limits.check_text("activity's name", name, limits.LABEL_BYTES)
         data = _activity(data)
+        # It is numbered only after any wait, as the store drops a call that a later one has passed.
+        await self._attempt.until_confirmed()
         await self._store(
             Emit(self.conversation, self._owner, self._attempt.next_call(), name, data, public)
         )
