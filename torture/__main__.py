@@ -68,6 +68,7 @@ def _figures(result: ordeal.Result, findings: list[Finding]) -> dict[str, int]:
         "calls that a kill left unanswered": result.unanswered,
         "turns completed": replies,
         "attempts that a kill cut": lines["began"] - lines["ended"],
+        "provisional attempts ended by a message": lines["cancelled"],
         "questions, timers and jobs": len(evidence.requests),
         "step effects": lines["effect"],
         "deliveries repeated under the same id": lines["delivered"] - replies,

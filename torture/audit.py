@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
-from torture import waiting
+from torture import head_start, operating, waiting
 from torture.evidence import Evidence, Finding
 from torture.worker import SEPARATOR
 from turnlane.core.types import Item, Status
@@ -13,7 +13,8 @@ from turnlane.core.types import Item, Status
 def audit(evidence: Evidence) -> list[Finding]:
     """Every broken promise that the evidence shows."""
     checks = (_entries, _order, _reads, _replies, _steps, _outbox, _overlaps, _holds, _rest)
-    return [finding for check in (*checks, waiting.audit) for finding in check(evidence)]
+    others = (waiting.audit, head_start.audit, operating.audit)
+    return [finding for check in (*checks, *others) for finding in check(evidence)]
 
 
 def is_settled(status: Status) -> bool:

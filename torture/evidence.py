@@ -36,6 +36,8 @@ class Evidence:
     #: The names of the acknowledged requests that wait for something, and the replies to them.
     requests: list[str]
     waiting_replies: list[str]
+    #: The transcripts of the conversations that operators work in.
+    operated: dict[str, list[Item]]
 
     def of_kind(self, *kinds: str) -> Iterator[Line]:
         return (line for line in self.lines if line.kind in kinds)

@@ -18,11 +18,20 @@ Kind = Literal[
     "releasing",
     "asked",
     "told",
+    "cancelled",
+    "shown",
+    "sent",
+    "posted",
+    "went_out",
+    "taken_over",
+    "compacted",
+    "rewound",
+    "refused",
 ]
 
 
 class Line(msgspec.Struct, frozen=True, omit_defaults=True):
-    """`texts` are the entries that an attempt read or a person saw held, or else one value."""
+    """`texts` are the entries that an attempt read or a person saw held, or else what was told."""
 
     kind: Kind
     conversation: str

@@ -7,7 +7,7 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
-from torture import waiting
+from torture import head_start, waiting
 from torture.evidence import Entry
 from torture.fleet import Fleet
 from torture.journal import Journal, Line
@@ -74,6 +74,14 @@ class Caller:
         except (NotFound, QueueFull, RecoveryRequired):
             entry.forgotten = True
 
+    async def _until_idle(self) -> Any:
+        """Returns the lane's status, once it has answered everything."""
+        while True:
+            lane = (await self._fleet.call("status", self.conversation))["lanes"][self._lane]
+            if lane["state"] == "idle" and not lane["queue"]:
+                return lane
+            await asyncio.sleep(0.05)
+
     async def _refused(self) -> None:
         await asyncio.sleep(0.2)
 
@@ -101,6 +109,23 @@ class Caller:
             case 1:
                 receipt = await self._command("retract", SOURCE, f"{first.name}!", **subject)
                 first.gone = receipt["outcome"] == "retracted"
+
+
+class EarlyCaller(Caller):
+    """Sends bursts to an idle lane with a head start, at least until one has ended an attempt."""
+
+    def __init__(self, fleet: Fleet, conversation: str, journal: Journal) -> None:
+        super().__init__(fleet, conversation, "main")
+        self._journal = journal
+
+    async def run(self, enough: asyncio.Event) -> None:
+        await self._command("set_policy", head_start=True, window=head_start.WINDOW_S, max_wait=1)
+        while not (enough.is_set() and any(x.kind == "cancelled" for x in self._journal.lines())):
+            for _ in range(random.randint(2, 4)):
+                await self._message()
+                # Some of these race the close of the window.
+                await asyncio.sleep(random.uniform(0, head_start.WINDOW_S))
+            await self._until_idle()
 
 
 class Person(Caller):

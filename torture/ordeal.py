@@ -11,12 +11,13 @@ from pathlib import Path
 
 import msgspec
 
-from torture import waiting
+from torture import head_start, operating, waiting
 from torture.audit import is_settled
 from torture.evidence import Evidence
 from torture.fleet import Fleet
 from torture.journal import Journal
-from torture.load import Caller, Person, Waiter
+from torture.load import Caller, EarlyCaller, Person, Waiter
+from torture.operators import Editor, Supporter
 from turnlane import Inbox, NotFound
 from turnlane.core.types import Item, Status
 
@@ -24,6 +25,7 @@ CONVERSATIONS = 12
 LANES = ("main", "side")
 PEOPLE = 4
 WAITERS = 6
+OPERATORS = (Supporter, Supporter, Editor, Editor)
 LEASE_S = 3.0
 #: Above the longest delay before a retry, which is 75 s with its jitter.
 SETTLE_S = 100
@@ -53,7 +55,11 @@ async def run(
         people = [Person(fleet, f"person{n}", journal) for n in range(PEOPLE)]
         callers = [Caller(fleet, f"chat{n}", lane) for n in range(CONVERSATIONS) for lane in LANES]
         waiters = [Waiter(fleet, f"{waiting.PREFIX}{n}", journal) for n in range(WAITERS)]
-        callers += [*people, *waiters]
+        operators = [
+            role(fleet, f"{operating.PREFIX}{n}", journal) for n, role in enumerate(OPERATORS)
+        ]
+        callers += [EarlyCaller(fleet, each, journal) for each in head_start.CONVERSATIONS]
+        callers += [*people, *waiters, *operators]
         enough = asyncio.Event()
         # Whatever has not come to rest by the deadline is for the audit to name.
         with suppress(TimeoutError):
@@ -74,7 +80,8 @@ async def run(
     waited = [item for waiter in waiters for item in stored.pop(waiter.conversation)]
     requests = [name for waiter in waiters for name in waiter.requests]
     replies = [item.text for item in waited if item.kind == "reply"]
-    evidence = Evidence(entries, lines, stored, statuses, requests, replies)
+    operated = {each.conversation: stored.pop(each.conversation) for each in operators}
+    evidence = Evidence(entries, lines, stored, statuses, requests, replies, operated)
     acknowledged = sum((caller.acknowledged for caller in callers), Counter[str]())
     return Result(evidence, acknowledged, fleet.unanswered, time.monotonic() - began)
 

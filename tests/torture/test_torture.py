@@ -32,7 +32,10 @@ def evidence(sqlite_run):
 
 def test_kills_on_sqlite_break_no_promise(sqlite_run, evidence):
     assert audit(evidence) == []
-    assert {"send", "push", "answer"} <= set(sqlite_run[1].acknowledged)
+    assert {"send", "push", "answer", "post", "hand_back", "compact", "rewind"} <= set(
+        sqlite_run[1].acknowledged
+    )
+    assert list(evidence.of_kind("cancelled")) and list(evidence.of_kind("shown"))
     assert len(list(evidence.of_kind("began"))) > len(list(evidence.of_kind("ended")))
 
 
@@ -180,6 +183,108 @@ def ask_under_a_new_id(evidence):
 def test_the_audit_names_a_planted_fault(evidence, fault, kind):
     fault(evidence)
     assert kind in {finding.kind for finding in audit(evidence)}
+
+
+def operated(evidence, kind):
+    """The first line of a kind, and the transcript of its conversation."""
+    line = next(evidence.of_kind(kind))
+    return line, evidence.operated[line.conversation]
+
+
+def show_a_provisional_attempt(evidence):
+    evidence.lines.append(replace(next(evidence.of_kind("cancelled")), kind="shown"))
+
+
+def give_a_provisional_attempt_an_effect(evidence):
+    evidence.lines.append(replace(next(evidence.of_kind("cancelled")), kind="effect"))
+
+
+def lose_a_post(evidence):
+    line, items = operated(evidence, "posted")
+    items[:] = [item for item in items if item.text != line.texts[0]]
+
+
+def store_a_post_twice(evidence):
+    line, items = operated(evidence, "posted")
+    items += [item for item in items if item.text == line.texts[0]]
+
+
+def keep_a_post_in(evidence):
+    text = next(evidence.of_kind("posted")).texts[0]
+    evidence.lines = [line for line in evidence.lines if line.texts != (text,)]
+
+
+def deliver_a_post_under_a_new_id(evidence):
+    line = next(evidence.of_kind("posted"))
+    evidence.lines.append(replace(line, kind="went_out", texts=line.texts[:1], outgoing="another"))
+
+
+def reply_inside_a_takeover(evidence):
+    line, items = operated(evidence, "taken_over")
+    next(item for item in items if item.position == int(line.texts[1])).turn = "t1"
+
+
+def lose_a_summary(evidence):
+    _, items = operated(evidence, "compacted")
+    items[:] = [item for item in items if item.kind != "summary"]
+
+
+def compact_twice(evidence):
+    _, items = operated(evidence, "compacted")
+    items += [item for item in items if item.kind == "summary"]
+
+
+def lose_a_rewind(evidence):
+    _, items = operated(evidence, "rewound")
+    items[:] = [item for item in items if item.kind != "rewind"]
+
+
+def rewind_twice(evidence):
+    _, items = operated(evidence, "rewound")
+    items += [item for item in items if item.kind == "rewind"]
+
+
+def send_again_twice(evidence):
+    line, items = operated(evidence, "rewound")
+    items += [item for item in items if (item.kind, item.turn) == ("message", line.turn)]
+
+
+def leave_a_rewound_turn_in_the_history(evidence):
+    line, items = operated(evidence, "rewound")
+    next(item for item in items if item.turn == line.turn).rewound = False
+
+
+def rewind_too_far(evidence):
+    operated(evidence, "rewound")[1][0].rewound = True
+
+
+def refuse_a_repeat(evidence):
+    evidence.lines.append(replace(next(evidence.of_kind("rewound")), kind="refused"))
+
+
+@pytest.mark.parametrize(
+    ("fault", "kind", "words"),
+    [
+        (show_a_provisional_attempt, "unbidden", "showed its text"),
+        (give_a_provisional_attempt_an_effect, "unbidden", "had its effect"),
+        (lose_a_post, "lost", "is not stored"),
+        (store_a_post_twice, "repeated", "is stored at"),
+        (keep_a_post_in, "lost", "never went out"),
+        (deliver_a_post_under_a_new_id, "repeated", "under 2 ids"),
+        (reply_inside_a_takeover, "unbidden", "inside a takeover"),
+        (lose_a_summary, "lost", "is not stored"),
+        (compact_twice, "repeated", "is stored at"),
+        (lose_a_rewind, "lost", "lacks the rewind"),
+        (rewind_twice, "repeated", "has the rewind"),
+        (send_again_twice, "repeated", "has operated"),
+        (leave_a_rewound_turn_in_the_history, "lost", "rewound is False"),
+        (rewind_too_far, "unbidden", "rewound is True"),
+        (refuse_a_repeat, "lost", "was refused"),
+    ],
+)
+def test_the_audit_names_a_fault_of_a_head_start_or_an_operator(evidence, fault, kind, words):
+    fault(evidence)
+    assert any(found.kind == kind and words in found.detail for found in audit(evidence))
 
 
 def test_a_line_that_a_kill_cut_short_spoils_no_other(tmp_path):
