@@ -10,6 +10,8 @@ from turnlane.core.turns.running import Stream
 from turnlane.core.types import Update
 
 FLUSH_S = 0.2
+#: As a share of `FLUSH_S`. Text waits at most this much longer than that for its flush.
+BEAT_MARGIN = 0.1
 
 
 class StreamedText:
@@ -49,7 +51,8 @@ class StreamedText:
     def _flush_later(self) -> None:
         """Every attempt flushes on the same beat, so that they share a commit."""
         loop = asyncio.get_running_loop()
-        beat = round(loop.time() / FLUSH_S) + 1
+        # The margin keeps a timer that rings on its beat, or just before, from choosing it again.
+        beat = int(loop.time() / FLUSH_S + BEAT_MARGIN) + 1
         self._timer = loop.call_at(beat * FLUSH_S, self._on_timer)
 
     def _on_timer(self) -> None:
