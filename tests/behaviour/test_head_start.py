@@ -200,3 +200,11 @@ async def test_activity_as_the_window_closes_does_not_displace_what_waited_for_i
     await inbox.wait(await inbox.send("c", "hi"))
     shown = [update.name for update in await updates(inbox) if update.type == "turn.activity"]
     assert sorted(shown) == ["early"] + ["late"] * 50
+
+
+async def test_a_message_after_a_reset_does_not_join_the_turn_from_before(rig):
+    inbox = await rig.open(Model(), Policy(head_start=True, when_busy="queue"))
+    await say(inbox, "old")
+    await asyncio.sleep(0.1)
+    await inbox.reset("c")
+    assert (await inbox.wait(await inbox.send("c", "new"))).reply == "re: new"

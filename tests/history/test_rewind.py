@@ -153,6 +153,17 @@ async def test_the_history_names_the_steps_that_a_rewind_cannot_undo(talk):
     assert item.text.endswith('"charge", "ship".')
 
 
+async def test_it_names_a_rerun_step_that_had_an_idempotency_key(talk):
+    attempt = await talk.begin("a")
+    for name, work in [("pay", lambda turn: turn.key("pay")), ("search", lambda turn: None)]:
+        await attempt.do(
+            lambda turn: turn.step(name, lambda: asyncio.sleep(0, work(turn)), None, "rerun")  # noqa: B023
+        )
+    await attempt.end()
+    await talk.rewind("a")
+    assert [item.text.rpartition(": ")[2] for item in await talk.look()] == ['"pay".']
+
+
 async def test_it_goes_back_to_the_newest_summary_that_covers_none_of_it(talk):
     await talk.turns("a", "b", "c", "d")
     for summary, through in [("Of a.", "A"), ("Of a and b.", "B"), ("Of all three.", "C")]:

@@ -70,6 +70,9 @@ class Attempt:
         self._calls = 0
         #: The names of its steps that are running or have returned.
         self.steps: set[str] = set()
+        #: The steps that have asked for an idempotency key, and so have an effect even if they are
+        #: `rerun`. `None` is for a key from outside any step, which each later one may use.
+        self.keyed: set[str | None] = set()
         self._text: StreamedText | None = None
         self._streamed = 0
         #: With a head start: until the window closes, and for good if the attempt ends before.

@@ -23,8 +23,6 @@ class Provisional:
     ) -> None:
         self._owner, self._committer, self._closed = owner, committer, closed
         self._pieces: list[str] = []
-        #: The agent has asked for an idempotency key, so its `rerun` steps may have effects.
-        self.has_effects = False
         self._is_over = asyncio.Event()
         self._timer = asyncio.get_running_loop().call_later(seconds, self._close)
 

@@ -50,7 +50,7 @@ async def _given_a_head_start(attempt: Attempt, fn: Work) -> Work:
 
     Such an attempt has no earlier run to look up, so the intent can be stored after the work.
     """
-    if attempt.provisional and not attempt.provisional.has_effects:
+    if attempt.provisional and not attempt.keyed:
         try:
             fn = partial(asyncio.sleep, 0, await fn())
         except* TooEarly:
@@ -80,5 +80,6 @@ async def _run_once(
         await keep_trying(EndStep(*about, None, attempt.take_usage()))
         raise
     result = Raw(limits.check_json(f"result of step {name!r}", returned, limits.RESULT_BYTES))
-    await keep_trying(EndStep(*about, result, attempt.take_usage()))
+    is_keyed = mode == "rerun" and not attempt.keyed.isdisjoint((name, None))
+    await keep_trying(EndStep(*about, result, attempt.take_usage(), is_keyed))
     return result

@@ -98,10 +98,9 @@ class Turn:
     def key(self, name: str) -> str:
         """An idempotency key: the same in every attempt, and in no other turn of any store."""
         limits.check_text("key's name", name, limits.LABEL_BYTES)
-        if provisional := self._attempt.provisional:
-            provisional.has_effects = True
-            if stepping.CURRENT.get():
-                raise TooEarly
+        self._attempt.keyed.add(step := stepping.CURRENT.get())
+        if step and self._attempt.provisional:
+            raise TooEarly
         return self._key("key", name)
 
     def _key(self, *parts: object) -> str:

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from turnlane.core.errors import Invalid, RetryLater, Undeliverable
 from turnlane.core.policy import Policy
-from turnlane.core.types import Message, OutgoingKind
+from turnlane.core.types import WORK_STATES, Message, OutgoingKind
 from turnlane.inbox import Inbox
 from turnlane.runtime import outcomes
 from turnlane.runtime.outgoing import Outgoing
@@ -151,7 +151,7 @@ class Rig:
         while True:
             page = await self.inbox.conversations(after=after, limit=1000)
             for summary in page.items:
-                if {"running", "waiting"} & {*summary.states}:
+                if WORK_STATES & {*summary.states}:
                     return summary.id
                 rows = (await self.inbox.outbox(summary.id)).items
                 if {row.state for row in rows} - {"failed"} == {"pending"}:

@@ -17,6 +17,7 @@ from turnlane.core.machine.tables import ACTIVE_LANES, ALL, ENTRIES, ITEMS, ITEM
 from turnlane.core.reads import lookups, views
 from turnlane.core.records import MAIN, Entry, File, MarkRewound, ReceiptRow, TurnRow
 from turnlane.core.turns import starting
+from turnlane.core.types import TURN_STATES
 
 #: A caller who may use only some lanes goes back over at most this many items.
 CONFINED_ITEMS = 2000
@@ -137,7 +138,7 @@ def _must_be_at_rest(state: State) -> None:
     states = state.conversation.states
     if "blocked" in states:
         raise Busy("A step may or may not have had its effect. Resolve it, and then rewind.")
-    is_busy = any(name in states for name in ("asking", "running", "joining"))
+    is_busy = not TURN_STATES.isdisjoint(states)
     if not is_busy and "waiting" in states:
         lanes = [state.lane(MAIN), *state.scan(ACTIVE_LANES, (state.id,), "", ALL)]
         is_busy = any(lane.has_turn_to_end for lane in lanes)

@@ -53,7 +53,7 @@ def _steps_to_read(work: MarkRewound, turn: TurnRow | None) -> int:
 def _steps(state: State, work: MarkRewound, turn: TurnRow) -> list[Step]:
     most = _steps_to_read(work, turn)
     steps = state.scan(FIRST_STEPS, (state.id, turn.number), -1, most) if most else []
-    return [s for s in steps if s.if_uncertain in ("raise", "block") and s.state != "not_done"]
+    return [step for step in steps if step.may_have_had_effect]
 
 
 def _mark_turn(state: State, work: MarkRewound, turn: TurnRow, steps: list[Step]) -> None:

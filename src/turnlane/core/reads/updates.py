@@ -8,7 +8,7 @@ from turnlane.core.machine.state import State, for_each, turn_id
 from turnlane.core.machine.tables import ALL, CHUNKS_OF, LIVE_LANES, UPDATES_OF
 from turnlane.core.reads import views
 from turnlane.core.records import Chunk, Erase, Lane
-from turnlane.core.types import Update
+from turnlane.core.types import TURN_STATES, Update
 
 #: A row has one commit's updates, which can be a thousand.
 UPDATE_ROWS = 32
@@ -23,7 +23,7 @@ def since(state: State, after: int, passed: Passed) -> tuple[list[Update], list[
     if found and found[-1].seq != state.conversation.seq:
         return found, None
     streamed = []
-    if state.conversation.states.keys() & {"running", "asking", "joining"}:
+    if state.conversation.states.keys() & TURN_STATES:
         with suppress(Unreadable):  # streamed text is not promised
             live = state.scan(LIVE_LANES, (state.id,), "", ALL)
             running = [lane for lane in live if lane.live and not lane.live.erased]

@@ -105,6 +105,14 @@ class Step(Record):
     closed: float | None = None
     #: The size of each of `input` and `result` that is too large for this row, and is a `Payload`.
     payloads: dict[StepPart, int] = field(default_factory=dict)
+    #: It is `rerun`, and has finished with an idempotency key, so it has had an effect.
+    is_keyed: bool = False
+
+    @property
+    def may_have_had_effect(self) -> bool:
+        return self.is_keyed or (
+            self.if_uncertain in ("raise", "block") and self.state != "not_done"
+        )
 
     @property
     def position(self) -> int:

@@ -33,6 +33,7 @@ def join(state: State, lane: Lane) -> None:
         and not live.ending
         and state.now < early.until
         and state.rules.drain == "all"
+        and lane.turn > state.conversation.reset_at_turn
     ):
         live.ending = "superseded"
         early.restarts += 1

@@ -82,6 +82,7 @@ class EndStep(StepCommand):
 
     result: Raw | None
     usage: Usage | None = None
+    is_keyed: bool = False
 
     def size(self) -> int:
         return len(self.result or b"")
@@ -91,6 +92,8 @@ class EndStep(StepCommand):
         if step and self.owns(step) and step.state in ("flying", "uncertain"):
             outcome: Resolution = "not_done" if self.result is None else "done"
             _settle(state, state.turn(step.turn), step, outcome, self.result, "step.finished")
+            step.is_keyed = self.is_keyed
+            state.turn(step.turn).effects += self.is_keyed
             if self.usage:
                 ending.add_usage(state, state.turn(step.turn), self.usage)
 

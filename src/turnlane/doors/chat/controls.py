@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from turnlane.core import errors
+from turnlane.core.types import BUSY_STATES
 from turnlane.doors.chat import words
 from turnlane.doors.chat.chat import Chat
 
@@ -35,7 +36,7 @@ async def run(chat: Chat) -> None:
 async def _stop(chat: Chat) -> str:
     lane = await chat.lane()
     await chat.once("stop").stop(chat.conversation, lane=chat.arrival.lane)
-    stopped = lane and lane.state in ("running", "asking", "joining", "waiting")
+    stopped = lane and lane.state in BUSY_STATES
     return "Stopped." if stopped else "There was nothing to stop."
 
 

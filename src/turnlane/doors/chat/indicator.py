@@ -6,12 +6,11 @@ from itertools import count
 
 from turnlane.core.errors import RetryLater, TurnlaneError
 from turnlane.core.policy import backoff
-from turnlane.core.types import LaneState, LaneStatus, Summary
+from turnlane.core.types import WORK_STATES, LaneStatus, Summary
 from turnlane.doors.chat.platform import Platform
 from turnlane.inbox.port import Port
 
 LOOK_EVERY_S = 0.2
-ACTIVE: tuple[LaneState, ...] = ("running", "waiting")
 
 
 class Indicator:
@@ -29,12 +28,12 @@ class Indicator:
                 async with await self._inbox.updates() as summaries:
                     await self._find_active()
                     async for summary in summaries:
-                        if summary.id in self._changed or set(summary.states) & set(ACTIVE):
+                        if summary.id in self._changed or WORK_STATES & {*summary.states}:
                             self._look_at(summary)
             await asyncio.sleep(backoff(failures))
 
     async def _find_active(self) -> None:
-        for state in ACTIVE:
+        for state in sorted(WORK_STATES):
             after = None
             while True:
                 page = await self._inbox.conversations(
@@ -86,7 +85,7 @@ class Indicator:
             lanes = await self._port.lanes(conversation)
         except TurnlaneError:
             return []
-        return [lane for lane in lanes.values() if lane.state in ACTIVE]
+        return [lane for lane in lanes.values() if lane.state in WORK_STATES]
 
 
 def _working(lane: LaneStatus) -> bool:

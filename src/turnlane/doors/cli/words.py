@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from turnlane.core.types import (
+    WORK_STATES,
     Cause,
     Job,
     LaneStatus,
@@ -94,7 +95,7 @@ def job_moves(job: Job) -> list[Move]:
 
 def goes_on(lane: LaneStatus, jobs: list[Job]) -> bool:
     """Whether something will happen soon with no person's help."""
-    if lane.state in ("running", "waiting"):
+    if lane.state in WORK_STATES:
         return True
     return not lane.questions and any(not job_moves(job) for job in jobs)
 

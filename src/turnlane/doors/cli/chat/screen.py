@@ -16,6 +16,7 @@ from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets import TextArea
 
 from turnlane.core.errors import TurnlaneError
+from turnlane.core.types import TURN_STATES
 from turnlane.doors.cli.chat.panel import panel
 from turnlane.doors.cli.chat.typed import COMMANDS, Quit, Typed
 from turnlane.doors.cli.chat.view import Styled, View
@@ -153,7 +154,7 @@ class _Screen:
         @keys.add("c-c")
         def interrupt(event: KeyPressEvent) -> None:
             lane = self._view.lane if self._view.connected else None
-            has_attempt = lane and lane.state in ("running", "asking", "joining")
+            has_attempt = lane and lane.state in TURN_STATES
             if self._input.text:
                 event.current_buffer.reset()
             elif has_attempt and not self._lines.full():

@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from turnlane.core.errors import Invalid, TurnlaneError
 from turnlane.core.limits import to_json
-from turnlane.core.types import Item, Message, Question, Upload
+from turnlane.core.types import WAIT_STATES, Item, Message, Question, Upload
 from turnlane.doors.answers import for_person
 from turnlane.doors.http import shapes
 from turnlane.doors.http.call import Call, must_allow
@@ -80,7 +80,7 @@ async def ag_ui(call: Call, body: RunInput) -> Annotated[Response, "AG-UI event"
     questions, turn = {each.id: each for each in for_person(lane)}, None
     for resumption in body.resume or ():
         if (question := questions.get(resumption.interrupt_id)) and lane:
-            turn = lane.turn.id if lane.turn and lane.state in ("asking", "joining") else None
+            turn = lane.turn.id if lane.turn and lane.state in WAIT_STATES else None
             await _resume(chat, question, resumption)
     message: Message | None = None
     if written:

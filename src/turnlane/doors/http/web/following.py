@@ -10,7 +10,16 @@ from sse_starlette import EventSourceResponse
 from starlette.responses import Response
 
 from turnlane.core.errors import ShuttingDown, TurnlaneError
-from turnlane.core.types import Item, LaneStatus, Message, Question, TurnInfo, Update
+from turnlane.core.types import (
+    BUSY_STATES,
+    WAIT_STATES,
+    Item,
+    LaneStatus,
+    Message,
+    Question,
+    TurnInfo,
+    Update,
+)
 from turnlane.doors.answers import for_person
 from turnlane.doors.http.streams import PING_S
 from turnlane.doors.http.web.bubbles import RECENT_UPDATES, Bubble, Json, Tools, of_entry
@@ -48,12 +57,12 @@ class View(Protocol):
 
 
 def has_something_to_follow(lane: LaneStatus | None) -> bool:
-    is_busy = lane and (lane.state in ("running", "asking", "joining", "waiting") or lane.queued)
+    is_busy = lane and (lane.state in BUSY_STATES or lane.queued)
     return bool(is_busy or for_person(lane))
 
 
 def _holding_up(lane: LaneStatus | None) -> list[Question]:
-    return for_person(lane) if lane and lane.state in ("asking", "joining") else []
+    return for_person(lane) if lane and lane.state in WAIT_STATES else []
 
 
 def respond(following: "Following", headers: dict[str, str], end: bytes = b"") -> Response:
