@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from torture.evidence import Evidence, Finding
 
 CONVERSATIONS = ("early0", "early1", "early2")
-WINDOW_S = 0.3
+WINDOW_S = 0.5
 
 
 def audit(evidence: Evidence) -> Iterator[Finding]:

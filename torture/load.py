@@ -119,12 +119,12 @@ class EarlyCaller(Caller):
         self._journal = journal
 
     async def run(self, enough: asyncio.Event) -> None:
-        await self._command("set_policy", head_start=True, window=head_start.WINDOW_S, max_wait=1)
+        await self._command("set_policy", head_start=True, window=head_start.WINDOW_S, max_wait=2)
         while not (enough.is_set() and any(x.kind == "cancelled" for x in self._journal.lines())):
             for _ in range(random.randint(2, 4)):
                 await self._message()
-                # Some of these race the close of the window.
-                await asyncio.sleep(random.uniform(0, head_start.WINDOW_S))
+                # Some follow at once, and some race the close of the window.
+                await asyncio.sleep(head_start.WINDOW_S * random.choice([0, 0, random.random()]))
             await self._until_idle()
 
 
