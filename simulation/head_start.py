@@ -16,7 +16,7 @@ class HeadStartAudit:
         self.check = ledger.check
 
     def written(self, writes: Writes) -> None:
-        for chunk in writes.inserts.get(CHUNKS, ()):
+        for chunk in writes.upserts.get(CHUNKS, ()):
             if turn := self.ledger.conversation(chunk.conversation).turns.get(turn_id(chunk.turn)):
                 turn.shown = "its text"
 

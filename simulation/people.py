@@ -28,6 +28,7 @@ class PeopleAudit:
 
     def turn_started(self, chat: Conversation, lane: Lane, update: Update) -> None:
         self.check(not chat.is_taken, HELD, "{} started during a takeover", update.turn)
+        chat.turns[str(update.turn)].may_be_closed = False
 
     def turn_completed(self, chat: Conversation, lane: Lane, update: Update) -> None:
         self.check(not chat.is_taken, HELD, "{} replied during a takeover", update.turn)

@@ -14,8 +14,8 @@ EntryState = Literal["queued", "held", "read", "answered", "unanswered", "withdr
 LaneState = Literal["asking", "running", "joining", "blocked", "waiting", "interrupted", "idle"]
 #: The lane's turn waits for an answer or a job; it has begun; it has begun or will by itself.
 WAIT_STATES: frozenset[LaneState] = frozenset({"asking", "joining"})
-TURN_STATES = WAIT_STATES | {"running"}
-BUSY_STATES = TURN_STATES | {"waiting"}
+TURN_STATES: frozenset[LaneState] = WAIT_STATES | {"running"}
+BUSY_STATES: frozenset[LaneState] = TURN_STATES | {"waiting"}
 #: The lane will get on with no help from anyone.
 WORK_STATES = BUSY_STATES - WAIT_STATES
 TurnState = Literal["running", "interrupted", "completed", "failed"]
