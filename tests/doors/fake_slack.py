@@ -66,8 +66,11 @@ class FakeSlack:
 
     # What people do
 
-    async def write(self, text, *, user="ann", to="bot", file=None, live=True, **more):
-        channel, text = f"D{USERS[user][1:]}" if to == "bot" else GROUP, escape(text, False)
+    async def write(
+        self, text, *, user="ann", to="bot", file=None, live=True, is_markup=False, **more
+    ):
+        channel = f"D{USERS[user][1:]}" if to == "bot" else GROUP
+        text = text if is_markup else escape(text, False)
         text = f"<@{BOT}> {text}" if to == "bot in group" else text
         message = {"type": "message", "user": USERS[user], "text": text, "ts": self._ts()}
         message["blocks"] = [{"type": "rich_text", "elements": []}]

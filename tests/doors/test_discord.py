@@ -1,5 +1,7 @@
 """What is Discord's own: sessions, identifies, intents, threads and code across a cut."""
 
+import threading
+
 import pytest
 
 from tests.doors.conftest import reported, said
@@ -31,6 +33,18 @@ async def test_a_session_that_is_resumed_gets_even_an_edit_that_it_missed(fake, 
     assert "“two”" in (await said(fake, 1))[0]
     await attempt.end(None)
     assert ((await agent.next()).texts, fake.connections, fake.resumes) == (["two"], 1, 1)
+
+
+async def test_a_lost_session_leaves_no_heartbeat_behind(fake, start):
+    before = set(threading.enumerate())
+    inbox = await start(echo)
+    await fake.drop()
+    await until(lambda: fake.connections == 2)
+    await inbox.__aexit__()
+    for thread in set(threading.enumerate()) - before:
+        if "keep-alive" in thread.name:
+            thread.join(5)
+            assert not thread.is_alive()
 
 
 async def test_a_crash_loop_cannot_use_up_the_identifies(fake, start):

@@ -67,8 +67,7 @@ async def test_the_agent_reads_what_a_person_sees(fake, start, agent):
     await start(agent)
     text = "<@U22> <#C7|general> <!here> <https://a.example|the page> <https://b.example> &amp;lt;"
     shared = [{"author_name": "Bob", "text": "first\nsecond"}]
-    channel, message = await fake.write("", live=False, attachments=shared)
-    await fake.tell(message | {"channel": channel, "text": text})
+    await fake.write(text, is_markup=True, attachments=shared)
     assert (await agent.next()).texts == [
         "@Bob #general @here the page (https://a.example) https://b.example &lt;\n"
         "> Bob\n> first\n> second"

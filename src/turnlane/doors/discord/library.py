@@ -87,6 +87,8 @@ class Session(discord.Client):
         self.http = rest
         self._connection.parsers.clear()
         self._connection.parsers.update({event: partial(take, event) for event in EVENTS})
+        # The library keeps a socket only once it has identified, and would leave any other open.
+        self._connection._update_references = partial(setattr, self, "ws")  # type: ignore[method-assign]
 
     async def before_identify_hook(self, shard_id: int | None, *, initial: bool = False) -> None:
         if not initial:
@@ -94,5 +96,5 @@ class Session(discord.Client):
 
     async def close(self) -> None:
         """The REST client outlasts the session, so that replies still go out."""
-        if self.ws and self.ws.open:
+        if self.ws:
             await self.ws.close(code=1000)
