@@ -53,9 +53,9 @@ class Fault:
     #: Whether a seed's weather could show it.
     shows_in: Callable[[Weather], object]
 
-    def hunt(self) -> Outcome | None:
+    def hunt(self, first: int = 1) -> Outcome | None:
         """The first seed to break a promise with the fault planted, of those that are quick."""
-        weathers = ((seed, Weather.draw(Random(seed))) for seed in range(1, SEEDS + 1))
+        weathers = ((seed, Weather.draw(Random(seed))) for seed in range(first, first + SEEDS))
         seeds = (seed for seed, each in weathers if each.crowd == 1 and self.shows_in(each))
         real = getattr(self.owner, self.name)
 

@@ -1,5 +1,6 @@
 """What every suite shares: tests that need a missing program, both stores, and the rig."""
 
+import asyncio
 import functools
 import os
 import re
@@ -7,11 +8,13 @@ import shutil
 import subprocess
 from collections import Counter
 from collections.abc import AsyncIterator, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from tests.support.agents import Puppet
+from tests.support.browser import chromium_path
 from tests.support.rig import Rig
 from tests.support.rows import Rows
 from turnlane.testing.clock import Clock
@@ -39,7 +42,7 @@ def installed(marker: str) -> bool:
 
         return disk.available()
     if marker == "chromium":
-        return any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
+        return chromium_path() is not None
     if not (node := shutil.which("node")):
         return False
     printed = subprocess.run([node, "--version"], capture_output=True, text=True).stdout
@@ -83,6 +86,15 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: p
         terminalreporter.write_line(f"Left out {count} tests that need {program}.", yellow=True)
 
 
+@pytest.fixture(autouse=True)
+def no_certificates(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    """Every server here is plain HTTP on loopback, and each new client would load them all."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("SSL_CERT_FILE", raising=False)
+        patch.setenv("SSL_CERT_DIR", str(tmp_path_factory.getbasetemp()))
+        yield
+
+
 @pytest.fixture(scope="session")
 def cluster() -> Iterator:
     """One PostgreSQL server for the whole run. A test that uses it is marked `postgres`."""
@@ -94,6 +106,22 @@ def cluster() -> Iterator:
     server.stop()
 
 
+@pytest.fixture(scope="session")
+def migrated(cluster) -> str:
+    """A store with tables and no rows. To copy it takes less time than to make them."""
+    from turnlane.store.postgres.store import PostgresStore
+
+    url = cluster.fresh_url()
+
+    async def migrate() -> None:
+        await (store := PostgresStore(url, lease_s=15)).open()
+        await store.close()
+
+    with ThreadPoolExecutor() as apart:  # so that the test's own event loop stays set
+        apart.submit(asyncio.run, migrate()).result()
+    return url
+
+
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
 def db(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[str]:
     """An empty store of each kind. `parametrize("db", ["sqlite"], indirect=True)` picks one."""
@@ -101,7 +129,8 @@ def db(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[str]:
         yield str(tmp_path / "turnlane.db")
     else:
         server = request.getfixturevalue("cluster")
-        yield (url := server.fresh_url())
+        like = [request.getfixturevalue("migrated")] if "rig" in request.fixturenames else []
+        yield (url := server.fresh_url(*like))
         server.drop(url)
 
 

@@ -1,4 +1,3 @@
-import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -6,6 +5,7 @@ import pytest
 from playwright.sync_api import Browser, BrowserContext, ConsoleMessage, expect, sync_playwright
 
 from tests.console.driving import PATIENCE_S, WIDE, Backend, Tab
+from tests.support.browser import chromium_path
 
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
@@ -13,10 +13,9 @@ QUIET = ["--disable-quic", "--disable-background-networking", "--disable-compone
 # Not for the session: Playwright keeps an event loop running, which async tests could not share.
 @pytest.fixture(scope="module")
 def browser() -> Iterator[Browser]:
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))))
     expect.set_options(timeout=PATIENCE_S * 1000)
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=path, args=QUIET)
+        chromium = playwright.chromium.launch(executable_path=chromium_path(), args=QUIET)
         yield chromium
         chromium.close()
 

@@ -19,6 +19,7 @@ MIB = 2**20
 
 async def cost(rig, call):
     """What was loaded and what was written while the call ran."""
+    await rig.clock.settle()
     rig.faults.loaded.clear()
     rig.faults.written.clear()
     await call

@@ -125,6 +125,7 @@ async def test_a_summary_of_thousands_of_items_is_one_small_commit(rig):
         sent = await asyncio.gather(*(inbox.send("c", "hi") for _ in range(500)))
         await inbox.wait(sent[-1])
     last = (await inbox.transcript("c", before="end")).items[-1].position
+    await rig.clock.settle()
     rig.faults.written.clear()
     await inbox.compact("c", "Greetings.", last)
     assert [cost.rows < 6 for cost in rig.faults.written] == [True]

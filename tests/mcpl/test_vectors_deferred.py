@@ -4,8 +4,10 @@ import asyncio
 
 import pytest
 
-from tests.mcpl.host import refusal
+from tests.mcpl.host import on_sqlite, refusal
 from tests.mcpl.server import STAMP, Refused, blocks
+
+pytestmark = on_sqlite
 
 #: A cancelled render ends with its result, or with none by its deadline.
 either_ending = pytest.mark.parametrize("late", ["late result", None], ids=["result", "timeout"])

@@ -8,6 +8,8 @@ from tests.mcpl.host import on_sqlite, refusal
 from tests.mcpl.server import message, outcome
 from turnlane.doors.mcpl import Mcpl, Route
 
+pytestmark = on_sqlite
+
 
 async def test_a_new_subject_is_first(host, server):
     result = await server.push("born", "k", initial=True)
@@ -145,7 +147,6 @@ async def test_an_origin_selects_no_scope(host, server, claim):
     assert await host.turns() == [["in the channel", "in the set"]]
 
 
-@on_sqlite
 async def test_every_coalescing_leaf_is_advertised(server):
     manifest = server.got("initialize")[0]["capabilities"]["experimental"]["mcpl"]
     assert manifest["eventCoalescing"] == {

@@ -42,7 +42,9 @@ def format(request):
 def stored(request, db, format):
     """`db`, filled as that format's release left it."""
     if "://" in db:
-        request.getfixturevalue("cluster").restore(FORMATS / f"{format}.sql", db)
+        cluster = request.getfixturevalue("cluster")
+        cluster.sql("DROP SCHEMA IF EXISTS turnlane CASCADE", db)
+        cluster.restore(FORMATS / f"{format}.sql", db)
     else:
         shutil.copy(FORMATS / f"{format}.db", db)
     return db

@@ -14,6 +14,8 @@ from typing import Any, Self
 
 START_SECONDS = 90
 STOP_SECONDS = 60
+#: A server that syncs nothing makes and drops its databases sooner here.
+MEMORY, MEMORY_BYTES = "/dev/shm", 8 * 2**30
 
 
 def available() -> bool:
@@ -39,6 +41,10 @@ def account() -> dict[str, Any]:
     except KeyError:
         user = pwd.getpwnam("nobody")
     return {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+
+
+def _memory_has_room() -> bool:
+    return os.path.isdir(MEMORY) and shutil.disk_usage(MEMORY).free > MEMORY_BYTES
 
 
 def free_port() -> int:
@@ -103,10 +109,10 @@ class Cluster:
     def url(self, database: str = "postgres") -> str:
         return f"postgresql://turnlane@127.0.0.1:{self.port}/{database}"
 
-    def fresh_url(self) -> str:
-        """Create an empty database and return its URL."""
+    def fresh_url(self, like: str = "/template1") -> str:
+        """Create an empty database, or a copy of the one at that URL, and return its URL."""
         database = f"db{os.getpid()}_{next(self._numbers)}"
-        self.sql(f"CREATE DATABASE {database}")
+        self.sql(f"CREATE DATABASE {database} TEMPLATE {like.rpartition('/')[2]}")
         return self.url(database)
 
     def drop(self, url: str) -> None:
@@ -131,7 +137,9 @@ class Cluster:
         return (self._folder / "log").read_text(errors="replace") if self._folder else ""
 
     def _initialise(self) -> Path:
-        folder = self._folder = Path(tempfile.mkdtemp(prefix="turnlane-postgres-"))
+        in_memory = self._settings["fsync"] == "off" and _memory_has_room()
+        made = tempfile.mkdtemp(prefix="turnlane-postgres-", dir=MEMORY if in_memory else None)
+        folder = self._folder = Path(made)
         if owner := account():
             os.chown(folder, owner["user"], owner["group"])
         flags = ["--username=turnlane", "--auth=trust", "--encoding=UTF8", "--locale=C"]

@@ -95,7 +95,7 @@ async def test_a_nudge_that_is_unread_when_the_person_writes_is_never_read(rig, 
     await inbox.schedule("c", "other", "Other.", after=HOUR_S)
     await asyncio.sleep(reply_at)
     await say(inbox, "here", lane="another")
-    await asyncio.sleep(600)
+    await rig.skip(600)
     assert (agent.read, await names(inbox)) == ([["here"]], ["other"])
 
 

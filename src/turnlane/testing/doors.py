@@ -261,7 +261,9 @@ class ChatContract(ABC):
         async with bot.running():
             read = await bot.platform.write("wait")
             await _until(lambda: bool(bot.read))
-            await bot.platform.delete(await bot.platform.write("secret"))
+            unread = await bot.platform.write("secret")
+            await bot.queued("secret")
+            await bot.platform.delete(unread)
             await bot.platform.delete(read)
             await bot.platform.write("kept")
             await bot.queued("kept")
