@@ -424,3 +424,17 @@ async def test_one_that_was_healed_elsewhere_and_fails_again_is_set_aside_again(
     rows.garble("entries", "conversation = 'c'")
     await attempt.end()
     assert [each.conversation for each in (await inbox.overview()).troubles] == ["c"]
+
+
+async def test_a_takeover_before_it_heals_does_not_cancel_that_hold(rig, agent, rows):
+    inbox = await rig.open(None, "attended")
+    await say(inbox, "a")
+    await rig.shut(inbox)
+    restore = rows.garble("entries", OF_C)
+    inbox = await rig.open(agent, "attended")
+    await inbox.take_over("c")
+    restore()
+    await asyncio.sleep(20)
+    await inbox.hand_back("c")
+    await asyncio.sleep(5)
+    assert (await queue(inbox), agent.read, await troubles(inbox)) == ([("a", "held")], [], {})

@@ -1,6 +1,6 @@
 """Applies a rule to each of a conversation's active lanes, a piece at a time."""
 
-from turnlane.core.lanes import controls, forecast, holding
+from turnlane.core.lanes import controls, forecast, holding, lines
 from turnlane.core.machine.state import State
 from turnlane.core.machine.tables import ACTIVE_LANES, LANES
 from turnlane.core.records import MAIN, ChangeMessages, Lane, VisitLanes
@@ -60,6 +60,14 @@ def _hold_if_waiting(state: State, lane: Lane) -> None:
         holding.hold(state, lane, "restart")
 
 
+def _hold_late(state: State, lane: Lane) -> None:
+    """A takeover may have begun since the cold start. Holding too much is the safe mistake."""
+    if state.conversation.takeover and lines.count(lane, *lines.QUEUED):
+        holding.hold(state, lane, "restart")
+    else:
+        _hold_if_waiting(state, lane)
+
+
 def _take_over(state: State, lane: Lane) -> None:
     if lane.has_turn_to_end:
         controls.Stop(state.id, lane.name, queue="keep").apply(state)
@@ -78,6 +86,7 @@ _ACTIONS = {
     "policy": _apply_policy,
     "resettle": _resettle,
     "cold_start": _hold_if_waiting,
+    "late_start": _hold_late,
     "take_over": _take_over,
     "hand_back": _hand_back,
 }

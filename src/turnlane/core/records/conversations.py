@@ -52,7 +52,7 @@ class ChangeMessages(Record, tag="messages"):
 class VisitLanes(Record, tag="lanes"):
     """Apply a rule to each active lane whose name sorts after `after`, or with none to all."""
 
-    action: Literal["policy", "resettle", "cold_start", "take_over", "hand_back"]
+    action: Literal["policy", "resettle", "cold_start", "late_start", "take_over", "hand_back"]
     after: str | None = None
 
 

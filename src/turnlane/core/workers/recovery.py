@@ -27,6 +27,9 @@ class Reap(LaneCommand[None]):
 class ColdStart(Command[None]):
     """Under `hold`, hold the lanes that were waiting when the last worker stopped."""
 
+    #: The conversation was set aside then, and has only now healed.
+    is_late: bool = False
+
     def needs(self) -> list[Need]:
         return [(LANES, (self.conversation, MAIN))]
 
@@ -34,7 +37,7 @@ class ColdStart(Command[None]):
         if state.fault:
             raise state.fault  # its `recovery` is not known
         if state.rules.recovery == "hold":
-            visiting.visit_all(state, VisitLanes("cold_start"))
+            visiting.visit_all(state, VisitLanes("late_start" if self.is_late else "cold_start"))
 
 
 class Resettle(Command[None]):

@@ -67,7 +67,7 @@ class Heal(Command[None]):
         _try_what_is_due(state)
         Resettle(state.id).apply(state)  # it may have missed a change of policy
         if trouble.owes_cold_start:
-            ColdStart(state.id).apply(state)
+            ColdStart(state.id, is_late=True).apply(state)
         trouble.closed, trouble.owes_cold_start = state.now, False
         state.save(trouble)
         if state.conversation.set_aside:
