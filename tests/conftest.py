@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import gc
 import os
 import re
 import shutil
@@ -65,6 +66,11 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     items[:] = kept
     if hasattr(config, "workeroutput"):
         config.workeroutput["left_out"] = dict(left_out)
+
+
+def pytest_collection_finish() -> None:
+    """To search all that the tests import for garbage would stall a test for a second."""
+    gc.freeze()
 
 
 @pytest.hookimpl(optionalhook=True)

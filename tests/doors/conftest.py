@@ -11,6 +11,7 @@ from tests.telegram.fake import until
 from turnlane import Inbox, Policy
 from turnlane.doors.discord import door as discord_door
 from turnlane.doors.slack import door as slack_door
+from turnlane.doors.slack import events as slack_events
 
 
 @pytest.fixture(autouse=True)
@@ -20,6 +21,12 @@ def no_real_platform(monkeypatch):
         monkeypatch.setattr(module, "API_URL", "")
     for name in FakeSlack.environment | FakeDiscord.environment:
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True)
+def patient_lookups(monkeypatch):
+    """A busy machine would otherwise look like a slow Slack, and cost a test its names."""
+    monkeypatch.setattr(slack_events, "LOOKUP_S", 30)
 
 
 @pytest.fixture(params=["slack", "discord"])

@@ -12,6 +12,7 @@ from tests.support.agents import Puppet, echo
 from tests.support.faults import Faults
 from tests.telegram.fake import until
 from turnlane.doors.chat import Formatted
+from turnlane.doors.slack import events
 from turnlane.doors.slack.sending import mrkdwn
 from turnlane.runtime.seams import Seams
 
@@ -72,6 +73,16 @@ async def test_the_agent_reads_what_a_person_sees(fake, start, agent):
         "@Bob #general @here the page (https://a.example) https://b.example &lt;\n"
         "> Bob\n> first\n> second"
     ]
+
+
+async def test_a_name_that_is_late_is_an_id_and_is_asked_for_again(fake, start, monkeypatch):
+    await start(echo)
+    with monkeypatch.context() as patch:
+        patch.setattr(events, "LOOKUP_S", 0)
+        await fake.write("<@U22>", is_markup=True)
+        await said(fake, 1)
+    await fake.write("<@U22>", is_markup=True)
+    assert await said(fake, 2) == ["re: @U22", "re: @Bob"]
 
 
 async def test_another_bot_is_only_overheard(fake, start, agent):
