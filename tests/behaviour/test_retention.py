@@ -78,6 +78,28 @@ async def test_a_deleted_conversations_ids_are_kept_for_the_retention_period(rig
     assert not (await inbox.send("c", "a", id="a")).duplicate
 
 
+async def test_a_deleted_conversation_stays_until_its_last_attempt_has_exited(rig):
+    async def slow_to_exit(turn):
+        if turn.text == "old":
+            with contextlib.suppress(asyncio.CancelledError):
+                await forever()
+            await asyncio.sleep(90)
+        return "done"
+
+    inbox = await rig.open(slow_to_exit, "attended", retention=HOUR_S, grace=120)
+    await say(inbox, "old")
+    await rig.clock.settle()
+    await inbox.delete("c")
+    rig.clock.set_by(2 * HOUR_S)
+    await asyncio.sleep(100)
+    assert (await inbox.overview()).troubles == []
+    assert (await inbox.wait(await inbox.send("c", "new"), 30)).reply == "done"
+
+    await inbox.delete("c")
+    inbox = await later(rig, inbox, 2 * HOUR_S, retention=HOUR_S)
+    assert not (await inbox.send("c", "old", id="old")).duplicate
+
+
 async def test_an_events_receipt_is_kept_for_the_retention_period(rig):
     inbox = await rig.open(echo, "attended")
     for days, unread in [(6, 1), (2, 1), (0, 2)]:

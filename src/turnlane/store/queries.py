@@ -9,6 +9,10 @@ from turnlane.core.workers import pruning
 _NOT_SET_ASIDE = (
     "NOT EXISTS (SELECT 1 FROM troubles AS t WHERE t.conversation = {} AND t.closed IS NULL)"
 )
+# A deleted conversation has flags until it has been erased, and a lane until its attempt exits.
+_ALL_ERASED = (
+    "flags + 0 = 0 AND NOT EXISTS (SELECT 1 FROM lanes WHERE conversation = conversations.id)"
+)
 # Each value is one step along the index, however many conversations have it.
 _FLAG_VALUES = """
     WITH RECURSIVE flag_values (value) AS (
@@ -223,8 +227,7 @@ def _add_erasure(table: str) -> None:
 def _add_pruning(table: str) -> None:
     """`prunable_` gives the sizes of the rows that `prune_` would remove."""
     key = ", ".join(_KEYS[table])
-    # A deleted conversation stays while it has flags, which is until it has been erased.
-    expired = "closed < $1" + (" AND flags + 0 = 0" if table == "conversations" else "")
+    expired = "closed < $1" + (f" AND {_ALL_ERASED}" if table == "conversations" else "")
     rows = f"FROM {table} WHERE {expired} ORDER BY closed, {key} LIMIT $2"
     chosen = f"({key}) IN (SELECT {key} {rows})"
     QUERIES[f"prunable_{table}"] = f"SELECT {_size(table)} {rows}"
