@@ -176,6 +176,16 @@ async def test_it_goes_back_to_the_newest_summary_that_covers_none_of_it(talk):
     assert await talk.history() == []
 
 
+async def test_a_summary_that_races_the_rewind_of_a_further_one_loses_no_turn(talk):
+    await talk.turns("a", "b", "c")
+    await talk.compact("Of all three.", "C")
+    through, turn = await talk.position("b"), (await talk.item("c")).turn
+    racing = talk.inbox.compact("c", "Of a.", through), talk.inbox.rewind("c", turn)
+    compacted, _ = await codes(*racing)
+    beginning = {"ok": ["Of a."], "stale": ["a", "A"]}[compacted]
+    assert await talk.history() == [*beginning, "b", "B"]
+
+
 async def test_a_turn_that_began_earlier_in_another_lane_stays_whole(talk):
     slow = await talk.begin("slow", lane="ann")
     await talk.turns("a")

@@ -44,6 +44,8 @@ class Compaction(Struct):
         if after is None:
             self._must_be_in_transcript(state)
             after, uncovered = reading.start_of(state)
+            if self.through < after:  # `store` is too late: a rewind may remove that summary
+                raise _overtaken("A further summary" if state.conversation.summary else "A reset")
             rows = reading.rows_at(state, uncovered)
             self.generation, self.open = state.conversation.generation, {}
         else:
