@@ -385,6 +385,22 @@ async def test_a_cold_start_holds_a_conversation_that_heals_only_later(
     assert (await queue(inbox), agent.read, await troubles(inbox)) == ([("a", "held")], [], {})
 
 
+async def test_a_message_between_the_repair_of_its_own_row_and_its_healing_starts_nothing(
+    rig, agent, rows
+):
+    inbox = await rig.open(None, "attended")
+    await say(inbox, "a")
+    await rig.shut(inbox)
+    restore = rows.garble("conversations", "id = 'c'")
+    inbox = await rig.open(agent, "attended")
+    await asyncio.sleep(3.5)
+    restore()
+    await say(inbox, "b")
+    await asyncio.sleep(60)
+    assert (agent.read, await troubles(inbox)) == ([], {})
+    assert await queue(inbox) == [("a", "held"), ("b", "held")]
+
+
 async def test_an_unreadable_item_fails_the_turn_that_reads_it_and_does_not_hang_it(rig, rows):
     async def remembers(turn):
         return str(len(await turn.history()))

@@ -1,5 +1,6 @@
 """Starts a lane's next attempt: of a parked turn, a retry, a Resume, a Send now or a new turn."""
 
+from turnlane.core.errors import Unreadable
 from turnlane.core.events import renders
 from turnlane.core.history import partials, transcript
 from turnlane.core.lanes import forecast, lines
@@ -7,7 +8,7 @@ from turnlane.core.limits import MIB
 from turnlane.core.machine.command import Command, LaneCommand, owner_of
 from turnlane.core.machine.effects import Launch
 from turnlane.core.machine.state import State, by_rank, turn_id
-from turnlane.core.machine.tables import ENTRIES
+from turnlane.core.machine.tables import ENTRIES, TROUBLES
 from turnlane.core.reads import views
 from turnlane.core.records import MAIN, Entry, Lane, LineName, Live, TurnRow
 from turnlane.core.turns import ending, head_start, waits
@@ -25,6 +26,7 @@ class Start(LaneCommand[None]):
             return
         if state.fault:
             raise state.fault
+        _must_not_owe_hold(state)
         lane = state.lane(self.lane)
         upcoming = forecast.next_turn(state, lane)
         if (state.rules.agent or "") not in state.host.agents:
@@ -49,6 +51,13 @@ class Start(LaneCommand[None]):
             _run_firings(state, lane)
         else:
             _run_next(state, lane)
+
+
+def _must_not_owe_hold(state: State) -> None:
+    """If its own row was unreadable at a cold start, only its trouble says that it is set aside."""
+    trouble = state.get(TROUBLES, state.id) if state.rules.recovery == "hold" else None
+    if trouble and trouble.owes_cold_start:
+        raise Unreadable(trouble.cause)
 
 
 class FindDueLanes(Command[list[str]]):

@@ -93,5 +93,6 @@ def _try_what_is_due(state: State) -> None:
     for trial in trials:
         scratch = State(state.id, state.snapshot)
         scratch.conversation.set_aside = False
+        scratch.remove(TROUBLES, state.id)
         trial.apply(scratch)
         forecast.settle(scratch)
