@@ -90,8 +90,9 @@ class Audit:
     def message_edited(self, chat: Conversation, lane: Lane, update: Update) -> None:
         entry = chat.entries[str(update.message)]
         self.check(entry.state in UNREAD, FIXED, "{} was edited when {}", entry.name, entry.state)
-        self.check(entry.edit, FIXED, "nobody asked to edit {}", entry.name)
-        entry.text = entry.edit or entry.text
+        text = self.ledger.edits.get(entry.name)
+        self.check(text, FIXED, "nobody asked to edit {}", entry.name)
+        entry.text = text or entry.text
 
     def message_held(self, chat: Conversation, lane: Lane, update: Update) -> None:
         self._change(chat, update, "held").owed_hold = False

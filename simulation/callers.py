@@ -136,7 +136,8 @@ class Caller:
         asks: list[Request] = [(method, entry.name)]
         asks += [("unpause", chat, entry.lane)] if method == "send_now" else []
         answer = await self.call(method, chat, entry.name, asks=asks, **keywords)
-        if entry.state == "deleted" or answer in (*UNANSWERED, "recovery_required"):
+        is_gone = entry.state == "deleted" or self.ledger.entries[entry.name] is not entry
+        if is_gone or answer in (*UNANSWERED, "recovery_required"):
             return False
         if isinstance(answer, Message):
             self.check(was != "read", FIXED, "{} of the read {} was accepted", method, entry.name)
@@ -148,11 +149,11 @@ class Caller:
 
     async def edit(self) -> None:
         entry = self._recent("message")
-        if entry and entry.edit is None:
-            text = entry.edit = self.ledger.name(f"{entry.name} edit ")
+        if entry and entry.name not in self.ledger.edits:
+            text = self.ledger.edits[entry.name] = self.ledger.name(f"{entry.name} edit ")
             if await self._control("edit", entry, text=text):
                 self.check(entry.text == text, KEPT, "the edit {!r} was lost", text)
-            entry.edit = None
+            del self.ledger.edits[entry.name]
 
     async def move(self) -> None:
         if entry := self._recent("message"):

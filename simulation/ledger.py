@@ -40,8 +40,6 @@ class Entry:
     #: Counts its changes of state.
     version: int = 0
     turn: "Turn | None" = None
-    #: The text of the edit that is on its way.
-    edit: str | None = None
     #: A cold start has begun, which must hold it.
     owed_hold: bool = False
     #: For an event: how it was pushed, and the outcome that its source was told.
@@ -218,6 +216,8 @@ class Ledger:
         self.trace = trace
         self.conversations: dict[str, Conversation] = {}
         self.entries: dict[str, Entry] = {}
+        #: The text of each edit that is on its way, by name: it may outlast the entry it was for.
+        self.edits: dict[str, str] = {}
         #: The events that were pushed with each key.
         self.subjects: dict[str, list[Entry]] = {}
         #: What people are asking for right now, such as ("release", conversation, lane).
