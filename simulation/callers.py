@@ -345,9 +345,11 @@ class Caller:
             return
         text, born = self.ledger.name("post"), self.ledger.age()
         asks: list[Request] = [("post", chat.id)]
-        chat.posting = text, through
+        chat.posting, chat.repeating = (text, through), None
         for _ in range(self.random.choice([1, 1, 2])):
             if self.ledger.age() - born < RETENTION_S / 2:
+                if not chat.posting:
+                    chat.repeating = (text, through), born + RETENTION_S
                 named = through and through.name
                 item = await self.call("post", chat.id, text, id=text, through=named, asks=asks)
                 self.check(isinstance(item, str) or not chat.posting, KEPT, "{} is lost", text)

@@ -186,6 +186,8 @@ class Conversation:
     taken_until: datetime | None = None
     #: The post that is being asked for: its text, and the message that it answers.
     posting: tuple[str, Entry | None] | None = None
+    #: A stored post that is being repeated, and the age from which its id may be forgotten.
+    repeating: tuple[tuple[str, Entry | None], float] | None = None
     #: The outbox rows that need a person.
     undelivered: set[str] = field(default_factory=set)
     timers: dict[str, Timer] = field(default_factory=dict)

@@ -41,6 +41,8 @@ class PeopleAudit:
         chat.turns[str(update.turn)].is_closed, lane.failed = True, None
 
     def post_added(self, chat: Conversation, lane: Lane, update: Update) -> None:
+        if chat.repeating and self.ledger.age() >= chat.repeating[1]:
+            chat.posting, chat.repeating = chat.repeating[0], None
         text, through = chat.posting or ("", None)
         self.check(chat.posting, ONCE, "{} has a post that nobody wrote, or has it twice", chat.id)
         chat.transcript[update.position or 0], chat.posting = text, None
