@@ -1,11 +1,12 @@
 """With `head_start`, the agent works while the window is open, and nobody can tell but by speed."""
 
 import asyncio
+from contextlib import suppress
 
 import pytest
 
 from tests.support.story import lane, now, say, updates
-from turnlane import Policy
+from turnlane import Policy, Stale
 
 EARLY = Policy("unattended", head_start=True)
 
@@ -208,3 +209,29 @@ async def test_a_message_after_a_reset_does_not_join_the_turn_from_before(rig):
     await asyncio.sleep(0.1)
     await inbox.reset("c")
     assert (await inbox.wait(await inbox.send("c", "new"))).reply == "re: new"
+
+
+@pytest.mark.parametrize("how", ["stop", "send"])
+@pytest.mark.parametrize("lingers", [0, 60])
+async def test_an_attempt_that_swallows_its_cancellation_starts_no_step(rig, how, lingers):
+    outcomes = []
+
+    async def look_up():
+        outcomes.append("ran")
+
+    async def agent(turn):
+        if turn.attempt == 1:
+            with suppress(asyncio.CancelledError):
+                await asyncio.sleep(1)
+            await asyncio.sleep(lingers)
+            try:
+                await turn.step("look up", look_up, if_uncertain="rerun")
+            except Stale:
+                outcomes.append("refused")
+
+    inbox = await rig.open(agent, EARLY)
+    await inbox.send("c", "one")
+    await asyncio.sleep(0.4)
+    await (inbox.stop("c") if how == "stop" else inbox.send("c", "two"))
+    await asyncio.sleep(100)
+    assert outcomes == ["refused"]

@@ -18,9 +18,11 @@ LIKELY_SEEDS = {
     "repeated_result": 52,
     "stale_summary": 44,
 }
+#: A worker thaws with an attempt that has a head start, and whose lane another worker has taken.
+THAWED_HEAD_START = 3_000_067
 
 
-@pytest.mark.parametrize("seed", range(1, 9))
+@pytest.mark.parametrize("seed", [*range(1, 9), THAWED_HEAD_START])
 def test_the_promises_hold_under_faults(seed):
     outcome = run(seed)
     assert outcome.broken is None, f"Replay it: python -m simulation --trace --seed {seed}"

@@ -24,7 +24,14 @@ class Provisional:
         self._owner, self._committer, self._closed = owner, committer, closed
         self._pieces: list[str] = []
         self._is_over = asyncio.Event()
-        self._timer = asyncio.get_running_loop().call_later(seconds, self._close)
+        self._loop = asyncio.get_running_loop()
+        self._until = self._loop.time() + seconds
+        self._timer = self._loop.call_later(seconds, self._close)
+
+    @property
+    def is_open(self) -> bool:
+        """By the clock too: a worker that was frozen past the window may have lost the lane."""
+        return not self._is_over.is_set() and self._loop.time() < self._until
 
     def keep_back(self, text: str) -> None:
         self._pieces.append(text)

@@ -46,11 +46,11 @@ async def run(attempt: Attempt, name: str, fn: Work, input: Raw, mode: IfUncerta
 
 
 async def _given_a_head_start(attempt: Attempt, fn: Work) -> Work:
-    """In a provisional attempt, run `fn` now, and return a function that gives its result.
+    """While the window is open, run `fn` now, and return a function that gives its result.
 
-    Such an attempt has no earlier run to look up, so the intent can be stored after the work.
+    A provisional attempt has no earlier run to look up, so the intent can be stored after the work.
     """
-    if attempt.provisional and not attempt.keyed:
+    if attempt.provisional and attempt.provisional.is_open and not attempt.keyed:
         try:
             fn = partial(asyncio.sleep, 0, await fn())
         except* TooEarly:
