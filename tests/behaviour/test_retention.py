@@ -164,3 +164,20 @@ async def test_delete_erases_the_content_from_every_table(rig):
     with contextlib.closing(sqlite3.connect(rig.db)) as store:
         dump = list(store.iterdump())
     assert [row for row in dump if "secret" in row or b"secret".hex().upper() in row] == []
+
+
+async def test_a_clock_set_back_during_pruning_costs_nothing_new(rig):
+    inbox = await rig.open(echo, "attended")
+    await inbox.wait(await inbox.send("c", "old"))
+    await rig.shut(inbox)
+    rig.clock.set_by(30 * DAY_S)
+    inbox = await rig.open(echo, "attended")
+    pruning = rig.faults.stall_commit()
+    await pruning.reached.wait()
+    rig.clock.set_by(-30 * DAY_S)
+    posting = asyncio.create_task(inbox.post("c", "once", id="p"))
+    await asyncio.sleep(0)
+    pruning.opened.set()
+    first = await posting
+    await asyncio.sleep(120)
+    assert (await inbox.post("c", "once", id="p")).position == first.position

@@ -8,6 +8,7 @@ from turnlane.core.machine.command import GLOBAL
 from turnlane.core.workers.pruning import TABLES, Prune
 from turnlane.runtime.committer import Committer
 from turnlane.runtime.reader import Reader
+from turnlane.store.contract import Row
 
 FIRST_S = 1.0
 BATCH_ROWS = 500
@@ -26,10 +27,14 @@ class Pruner:
         self._pause_s = self._retention / 100
 
     async def prune(self) -> None:
-        cutoff = await self._reader.now() - self._retention
         for table in TABLES:
-            while rows := await self._reader.query(f"prunable_{table}", cutoff, BATCH_ROWS):
+            while rows := await self._expired(table):
                 fitting = sum(
                     total <= BATCH_BYTES for total in accumulate(size for (size,) in rows)
                 )
-                await self._committer.admit(Prune(GLOBAL, table, cutoff, max(fitting, 1)))
+                await self._committer.admit(Prune(GLOBAL, table, self._retention, max(fitting, 1)))
+
+    async def _expired(self, table: str) -> list[Row]:
+        """The size of each of the next rows to go."""
+        cutoff = await self._reader.now() - self._retention
+        return await self._reader.query(f"prunable_{table}", cutoff, BATCH_ROWS)

@@ -17,14 +17,17 @@ TABLES = (
 
 
 class Prune(Command[None]):
-    """Remove up to `limit` of a table's rows that were closed before `cutoff`."""
+    """Remove up to `limit` of a table's rows that have been closed for `retention` seconds.
+
+    That is by this transaction's clock, which may have been set back since the rows were counted.
+    """
 
     table: str
-    cutoff: float
+    retention: float
     limit: int
 
     traits = Traits(alone=True)
 
     def apply(self, state: State) -> None:
-        state.sweep(f"prune_{self.table}", self.cutoff, self.limit)
+        state.sweep(f"prune_{self.table}", state.now - self.retention, self.limit)
         state.slow = True
