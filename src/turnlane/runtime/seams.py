@@ -26,8 +26,12 @@ class Ids:
         self._last = 0
 
     def number(self) -> int:
-        """Unique in this process. Should another's collide, that batch is decided again."""
-        self._last = max(self._last + 1, int(self._now() * 1e6) << 10 | self._bits(10))
+        """Unique in this process. Should another's collide, that batch is decided again.
+
+        Its steps are random, or two whose clock was set back would count through the same numbers.
+        """
+        chance = self._bits(10)
+        self._last = max(self._last + 1 + chance, int(self._now() * 1e6) << 10 | chance)
         return self._last
 
     def text(self, prefix: str) -> str:
