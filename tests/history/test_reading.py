@@ -48,27 +48,33 @@ async def test_a_budget_that_is_no_count_is_refused(talk, wrong):
 
 @pytest.mark.parametrize("how", ["budget", "summary", "rewind"])
 async def test_a_read_costs_the_same_however_long_the_conversation(rig, how):
-    costs = []
+    costs = asyncio.Queue()
 
     async def agent(turn):
         if turn.text == "measure":
             rig.faults.loaded.clear()
             await turn.history(10_000, max_bytes=200 if how == "budget" else 20_000)
-            costs.append(total(rig.faults.loaded))
+            costs.put_nowait(total(rig.faults.loaded))
         return Reply("a reply of some length", data={"result": "x" * 5000})
 
     inbox = await rig.open(
         agent, Policy("attended", window=0, when_busy="queue", drain="one", capacity=1000)
     )
-    for name, turns in (("short", 20), ("long", 300)):
+
+    async def cost(name, turns):
         sent = await asyncio.gather(*(inbox.send(name, f"{n:20}") for n in range(turns)))
         await inbox.wait(sent[-1])
         if how == "summary":
             await inbox.compact(name, "All of it.", 2 * turns - 4)
         elif how == "rewind":
             await inbox.rewind(name, (await inbox.message(name, sent[2].id)).turn)
-        await inbox.wait(await inbox.send(name, "measure"))
-    short, long = costs
+        receipt = await inbox.send(name, "measure")
+        # `wait` reads the store too, so it begins only once the agent has measured.
+        measured = await costs.get()
+        await inbox.wait(receipt)
+        return measured
+
+    short, long = await cost("short", 20), await cost("long", 300)
     assert long.rows <= 1.1 * short.rows + 2
     assert long.size < 40_000
 
