@@ -385,6 +385,18 @@ async def test_a_cold_start_holds_a_conversation_that_heals_only_later(
     assert (await queue(inbox), agent.read, await troubles(inbox)) == ([("a", "held")], [], {})
 
 
+async def test_a_trouble_that_loses_its_record_holds_nothing_without_a_cold_start(rig, agent, rows):
+    inbox = await rig.open(agent, Policy("attended", window=1))
+    await say(inbox, "a")
+    restore = rows.garble("bodies", ROWS["bodies"])
+    await asyncio.sleep(3.5)
+    assert list(await troubles(inbox)) == ["c"]
+    rows.garble("troubles", OF_C)
+    restore()
+    await asyncio.sleep(20)
+    assert (await queue(inbox), agent.read, await troubles(inbox)) == ([], [["a"]], {})
+
+
 async def test_a_message_between_the_repair_of_its_own_row_and_its_healing_starts_nothing(
     rig, agent, rows
 ):

@@ -22,12 +22,12 @@ RELEASED = sorted(path.stem for path in FORMATS.glob("*.db"))
 SCRIPTS = {
     "sqlite": {
         "0001_tables.sql": "1b8e42aeb73e058b",
-        "0002_columns.sql": "7462800df3ae1d08",
+        "0002_columns.sql": "b97a3f2378429014",
         "0002_indexes.sql": "52f69eda3b74088f",
     },
     "postgres": {
         "0001_tables.sql": "22bf6e9fd1388a6c",
-        "0002_columns.sql": "44fe33b170e803a6",
+        "0002_columns.sql": "cf009c77fe8806f8",
         "0002_indexes.sql": "2a2990f5ca8c05f6",
     },
 }

@@ -95,6 +95,7 @@ QUERIES = {
     "overdue_troubles": """
         SELECT conversation FROM troubles WHERE closed IS NULL AND (due < $1 OR due > $2)
     """,
+    "owed_cold_start": "SELECT conversation FROM troubles WHERE conversation = $1 AND owes = 1",
     "orphaned_lanes": """
         SELECT conversation, name, worker FROM lanes
         WHERE worker IS NOT NULL AND worker NOT IN (SELECT id FROM workers)

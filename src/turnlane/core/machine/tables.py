@@ -144,7 +144,7 @@ SOURCES = Table("sources", records.Source, "name")
 CHANNELS = Table("channels", records.Channel, "scope key")
 NOTES = Table("notes", records.Note, "door key")
 DEFINITIONS = Table("policies", records.Definitions, "name")
-TROUBLES = Table("troubles", records.TroubleRow, "conversation", changing="due closed")
+TROUBLES = Table("troubles", records.TroubleRow, "conversation", changing="due owes closed")
 WORKERS = Table("workers", records.Worker, "id", changing="expires")
 DOORS = Table("doors", records.DoorLease, "name")
 

@@ -229,6 +229,11 @@ class TroubleRow(Record):
     owes_cold_start: bool = False
     closed: float | None = None
 
+    @property
+    def owes(self) -> int:
+        """A column, so that it is known even when the rest of the row cannot be read."""
+        return int(self.owes_cold_start)
+
 
 class UpdateRow(Record):
     """The updates of one commit to one conversation. `seq` is that of the last."""

@@ -24,8 +24,8 @@ def _trouble(state: State) -> TroubleRow | None:
     try:
         return state.get(TROUBLES, state.id)
     except Unreadable:
-        # It may have owed one. Holding too much is the safe mistake.
-        return TroubleRow(state.id, "", state.now, state.now, owes_cold_start=True)
+        owes = bool(state.query("owed_cold_start", state.id))
+        return TroubleRow(state.id, "", state.now, state.now, owes_cold_start=owes)
 
 
 class SetAside(Command[float]):

@@ -20,7 +20,7 @@ CLAIM_REACH = 2048
 
 _TIMES = {"closed", "created", "deadline", "due", "expires", "ready", "served", "updated"}
 _NUMBERS = {
-    *("active", "attempt", "body", "flags", "number", "open", "position"),
+    *("active", "attempt", "body", "flags", "number", "open", "owes", "position"),
     *("rank", "seq", "start", "suspect", "turn"),
 }
 _PARAMETER = re.compile(r"\$(\d+)")

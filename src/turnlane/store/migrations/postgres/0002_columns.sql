@@ -60,6 +60,7 @@ CREATE TABLE jobs (
 CREATE TABLE troubles (
     conversation text COLLATE "C" PRIMARY KEY,
     due float8 NOT NULL,
+    owes bigint NOT NULL,
     closed float8,
     doc bytea NOT NULL
 );

@@ -47,5 +47,6 @@ CREATE TABLE jobs (
 );
 
 CREATE TABLE troubles (
-    conversation TEXT PRIMARY KEY, due REAL NOT NULL, closed REAL, doc BLOB NOT NULL
+    conversation TEXT PRIMARY KEY, due REAL NOT NULL, owes INTEGER NOT NULL, closed REAL,
+    doc BLOB NOT NULL
 ) WITHOUT ROWID;
