@@ -120,9 +120,8 @@ class Agents:
             else:
                 await self._remember(turn, record)
         is_job = self.ledger.conversation(turn.conversation).job
-        if not (is_job or self.weather.calm) and self.random.random() < self.weather.timers:
-            self.ledger.calls += 1
-            await self._schedule(turn)
+        if not is_job:
+            await self._schedule(turn, record)
         if not (is_job or self.weather.calm) and self.random.random() < 0.005:
             self.ledger.calls += 1
             record.has_escalated = True
@@ -226,8 +225,14 @@ class Agents:
         else:
             self.check(answer == f"yes to {text}", ONCE, "{!r} answered {!r}", answer, text)
 
-    async def _schedule(self, turn: Turn) -> None:
-        name = f"{self.random.choice(['once', 'nudge'])} {turn.id}"
+    async def _schedule(self, turn: Turn, record: books.Turn) -> None:
+        """Now and then set a timer. A later attempt sets the same one, as a real agent's would."""
+        names = [f"{kind} {turn.id}" for kind in ("once", "nudge")]
+        earlier = [name for name in names if name in record.done]
+        if not earlier and (self.weather.calm or self.random.random() >= self.weather.timers):
+            return
+        self.ledger.calls += 1
+        name = self.random.choice(earlier or names)
         after, unless = self.random.choice([0, 1, 20]), name.startswith("nudge")
         await turn.schedule(name, f"timer {name}", after=after, unless_message=unless)
 

@@ -105,7 +105,7 @@ def guessed_step(real: Wrapper, step: BeginStep, state: State) -> Any:
     return real(step, state)
 
 
-@plant(AttemptCommand, "held_lane", lambda w: w.agent_trouble > 0.1 and w.grace > 1)
+@plant(AttemptCommand, "held_lane", lambda w: w.lost_answer > 0.01)
 def no_fence(real: Wrapper, command: AttemptCommand[Any], state: State) -> Any:
     """An attempt that has been ended writes into the one that took its place"""
     lane = state.lane(command.owner.lane)

@@ -235,3 +235,25 @@ async def test_an_attempt_that_swallows_its_cancellation_starts_no_step(rig, how
     await (inbox.stop("c") if how == "stop" else inbox.send("c", "two"))
     await asyncio.sleep(100)
     assert outcomes == ["refused"]
+
+
+async def test_a_worker_that_is_cut_off_past_the_window_starts_no_step_until_it_is_back(rig):
+    """Meanwhile it cannot know that the lane is still its own."""
+    ran = []
+
+    async def look_up():
+        ran.append("look up")
+
+    async def agent(turn):
+        await asyncio.sleep(3)
+        await turn.step("look up", look_up, if_uncertain="rerun")
+        return "found"
+
+    inbox = await rig.open(agent, EARLY)
+    receipt = await inbox.send("c", "one")
+    await asyncio.sleep(0.4)
+    rig.faults.gone = True
+    await asyncio.sleep(5)
+    assert ran == []
+    rig.faults.heal()
+    assert ((await inbox.wait(receipt)).reply, ran) == ("found", ["look up"])

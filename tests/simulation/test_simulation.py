@@ -11,18 +11,10 @@ from simulation.planted import FAULTS
 from simulation.world import run
 
 #: Where the hunt for a rare fault begins, to save time. `python -m simulation.planted` names them.
-LIKELY_SEEDS = {
-    "lost_wake": 69,
-    "new_identity": 36,
-    "no_fence": 306,
-    "repeated_result": 52,
-    "stale_summary": 44,
-}
-#: A worker thaws with an attempt that has a head start, and whose lane another worker has taken.
-THAWED_HEAD_START = 3_000_067
+LIKELY_SEEDS = {"lost_wake": 78, "new_identity": 128, "repeated_result": 14}
 
 
-@pytest.mark.parametrize("seed", [*range(1, 9), THAWED_HEAD_START])
+@pytest.mark.parametrize("seed", range(1, 9))
 def test_the_promises_hold_under_faults(seed):
     outcome = run(seed)
     assert outcome.broken is None, f"Replay it: python -m simulation --trace --seed {seed}"
