@@ -24,12 +24,14 @@ def before_call(context, case, **options):
     name = name_of(case)
     path, body = SEEDS[name]["path"], SEEDS[name]["body"]
     pick = zlib.crc32(repr((case.path_parameters, case.query, case.body)).encode()) % 4
+    # Schemathesis also draws ids from answers, and would delete what another operation still needs.
+    is_reserved = (case.path_parameters or {}).get("conversation") in SEEDS.keys() - called
     if name not in called:
         called.add(name)
         case.path_parameters, case.query = path, {}
         if "requestBody" in case.operation.definition.raw:
             case.body, case.media_type = body, "application/json"
-    elif pick == 1 and "conversation" in path:
+    elif (pick == 1 or is_reserved) and "conversation" in path:
         case.path_parameters["conversation"] = path["conversation"]
     elif pick:
         case.path_parameters = path
