@@ -74,6 +74,7 @@ def test_edits_outlast_each_other_a_reload_and_a_server_that_is_away(server, tab
     editors = tab.cards.get_by_role("textbox")
     for text in ("two", "one"):
         tab.press("Edit", on=text)
+        expect(editors.first).to_have_value(text)
         editors.first.fill(f"{text} edited")
     tab.open("elsewhere").page.reload()
     tab.open()
@@ -136,6 +137,31 @@ def test_a_draft_stays_with_its_lane_and_leaves_every_tab_once_sent(server, tab,
     expect(other.composer).to_have_value("once")
     other.composer.press("Enter")
     expect(tab.composer).to_have_value("")
+
+
+def test_what_is_typed_before_the_next_frame_goes_to_the_lane_just_chosen(server, tab):
+    server.send("hello", lane="ada")
+    ada = tab.page.get_by_role("button", name="ada Idle")
+    tab.composer.focus()
+    ada.evaluate("lane => { lane.click(); document.execCommand('insertText', false, 'for Ada') }")
+    expect(ada).to_have_attribute("aria-pressed", "true")
+    expect(tab.composer).to_have_value("for Ada")
+
+
+def test_what_is_typed_before_the_next_frame_stays_out_of_the_conversation_just_left(tab):
+    tab.composer.fill("for c")
+    tab.page.evaluate(
+        """async () => {
+            const left = new Promise((done) => addEventListener("hashchange", done));
+            location.hash = location.hash.replace(/c$/, "other");
+            await left;
+            document.execCommand("insertText", false, "for another");
+        }"""
+    )
+    expect(tab.page).to_have_url(re.compile("other$"))
+    expect(tab.composer).not_to_have_value(re.compile("for c"))
+    tab.page.go_back()
+    expect(tab.composer).to_have_value("for c")
 
 
 def test_forgetting_the_token_signs_every_tab_out(unstarted, new_tab):

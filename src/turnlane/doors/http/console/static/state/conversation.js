@@ -2,7 +2,7 @@
 // again", so the page shows what the server says, however many updates were missed.
 
 import { call, find, passOver, refused, route, sleep } from "../api.js";
-import { redraw } from "../redraw.js";
+import { redraw, redrawNow } from "../redraw.js";
 import { announce, excerpt, explain, t } from "../words.js";
 import { WORKING, needsYou } from "./conversations.js";
 import { Desk } from "./desk.js";
@@ -95,7 +95,7 @@ export class Conversation {
   writeTo(lane, reader = this.draft.reader) {
     this.draft = draftOf(this.id, lane, reader);
     remember(`writing ${this.id}`, [lane, reader], "sessionStorage");
-    redraw();
+    redrawNow();
   }
 
   get lane() {

@@ -1,6 +1,6 @@
 // Where the person is: the fragment of the URL, and what is open on top of it.
 
-import { redraw } from "../redraw.js";
+import { redrawNow } from "../redraw.js";
 import { Conversation } from "./conversation.js";
 import { share } from "./stream-share.js";
 
@@ -44,5 +44,5 @@ export function followUrl() {
     place.dialog = null;
     if (id) share.claim();
   }
-  redraw();
+  redrawNow();
 }
